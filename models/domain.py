@@ -1,0 +1,158 @@
+"""What a model is told about a design space: its parameters and any known structure."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from warpsweep.models.errors import ModelInputError
+
+Floats = NDArray[np.float64]
+
+# A table's column with more distinct numbers than this is taken to be a range.
+MOST_LEVELS = 24
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One parameter. Text levels make it categorical; `continuous` admits all from min to max."""
+
+    name: str
+    levels: tuple[float, ...] | tuple[str, ...]
+    continuous: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.levels:
+            raise ModelInputError(f"parameter {self.name!r} has no values; give it at least one")
+        if self.continuous and self.categorical:
+            raise ModelInputError(
+                f"parameter {self.name!r} has text values, so it cannot be continuous; "
+                "give it numbers or make it discrete"
+            )
+
+    @property
+    def categorical(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
+
+    def at(self, quantiles: Floats) -> NDArray[Any]:
+        """The values at `quantiles` (0 to 1) of a uniform choice."""
+        if self.continuous:
+            low, high = float(min(self.levels)), float(max(self.levels))
+            return low + quantiles * (high - low)
+        levels = self.grid()
+        return levels[np.minimum((quantiles * len(levels)).astype(int), len(levels) - 1)]
+
+    def grid(self, points: int = 9) -> NDArray[Any]:
+        """Every level, or `points` even steps over a continuous range."""
+        if self.categorical:
+            return np.array([str(level) for level in self.levels], dtype=object)
+        levels = np.unique(np.array(self.levels, dtype=float))
+        return np.unique(np.linspace(levels[0], levels[-1], points)) if self.continuous else levels
+
+    def read(self, table: pd.DataFrame) -> NDArray[Any]:
+        """This parameter's column of `table`, checked."""
+        if self.name not in table.columns:
+            raise ModelInputError(f"the table has no column {self.name!r}; add this parameter")
+        column = table[self.name]
+        if self.categorical:
+            values = column.astype(str)
+            bad = ~values.isin(self.grid()).to_numpy()
+            cause = f"is not a known category; use one of {', '.join(self.grid())}"
+        else:
+            values = pd.to_numeric(column, errors="coerce").astype(float)
+            bad = ~np.isfinite(values.to_numpy())
+            cause = "is not a finite number; correct or drop that row"
+        if bad.any():
+            row = int(bad.argmax())
+            raise ModelInputError(f"{self.name} = {column.tolist()[row]!r} (row {row + 1}) {cause}")
+        return values.to_numpy()
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A feature computed from `inputs`. The parameters in `replaces` act mostly through it."""
+
+    name: str
+    compute: Callable[[pd.DataFrame], NDArray[Any]]
+    inputs: tuple[str, ...]
+    replaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Multiplying all `parameters` by k multiplies the target by k ** `exponent`."""
+
+    parameters: tuple[str, ...]
+    exponent: float
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A design space as the models see it."""
+
+    factors: tuple[Factor, ...]
+    derived: tuple[Derived, ...] = ()
+    scaling: Scaling | None = None
+    feasible: Callable[[pd.DataFrame], NDArray[Any]] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.factors:
+            raise ModelInputError("there are no parameters to model; name at least one column")
+        names = [*self.names, *(feature.name for feature in self.derived)]
+        for name in names:
+            if names.count(name) > 1:
+                raise ModelInputError(f"{name!r} is declared twice; rename or remove one")
+        for name in self.scaling.parameters if self.scaling else ():
+            factor = self.factor(name)
+            if factor.categorical or factor.grid()[0] <= 0:
+                raise ModelInputError(
+                    f"{name!r} has values that are not positive numbers, so it cannot scale "
+                    "the target; take it out of the scaling"
+                )
+
+    @classmethod
+    def from_table(cls, rows: pd.DataFrame, columns: Iterable[str]) -> "Domain":
+        """The space that `columns` of a plain table span, with no declared structure."""
+        return cls(tuple(_factor_of(rows, name) for name in columns))
+
+    @property
+    def names(self) -> list[str]:
+        return [factor.name for factor in self.factors]
+
+    def factor(self, name: str) -> Factor:
+        for factor in self.factors:
+            if factor.name == name:
+                return factor
+        raise ModelInputError(f"{name!r} is not a parameter; use one of {', '.join(self.names)}")
+
+    def read(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The parameter columns of `table`, checked and indexed from zero."""
+        return pd.DataFrame({factor.name: factor.read(table) for factor in self.factors})
+
+    def at(self, quantiles: Floats) -> pd.DataFrame:
+        """The designs at points of the unit cube, which has one column per factor."""
+        return pd.DataFrame({f.name: f.at(quantiles[:, i]) for i, f in enumerate(self.factors)})
+
+    def admits(self, designs: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which designs are feasible."""
+        if self.feasible is None or designs.empty:
+            return np.ones(len(designs), dtype=bool)
+        return np.array(self.feasible(designs), dtype=bool)
+
+
+def _factor_of(rows: pd.DataFrame, name: str) -> Factor:
+    if name not in rows.columns:
+        raise ModelInputError(
+            f"the table has no column {name!r}; use some of {', '.join(map(str, rows.columns))}"
+        )
+    values = rows[name].dropna().drop_duplicates()
+    numbers = pd.to_numeric(values, errors="coerce")
+    if numbers.isna().any():
+        return Factor(name, tuple(sorted(set(values.astype(str)))))
+    levels = sorted({float(number) for number in numbers if np.isfinite(number)})
+    if len(levels) > MOST_LEVELS:
+        return Factor(name, (levels[0], levels[-1]), continuous=True)
+    return Factor(name, tuple(levels))

@@ -1,0 +1,1 @@
+"""Regressors from encoded inputs to a standardised target."""

@@ -1,0 +1,1 @@
+"""The analyses of Yu, Wang, Eeckhout and Xu, "QIG", IEEE TCAD 2018, as published."""
