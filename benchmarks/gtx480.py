@@ -32,12 +32,15 @@ def declared_domain(benchmark: str, target: str) -> Domain:
         )
         return np.floor(np.minimum(blocks, 1024 * shm / np.maximum(shared, 1)))
 
-    def resident(designs: pd.DataFrame) -> np.ndarray:
-        return np.minimum(fitting(designs), np.ceil(grid / CORES)).min(axis=0)
+    def resident(kernel: int) -> Derived:
+        def compute(designs: pd.DataFrame) -> np.ndarray:
+            return np.minimum(fitting(designs)[kernel], np.ceil(grid[kernel] / CORES))
+
+        return Derived(f"blocks of {kernels.kernel.iloc[kernel]}", compute, LIMITS, LIMITS)
 
     return Domain(
         Domain.from_table(runs, runs.loc[:, "ccta":"dmrq"].columns).factors,
-        (Derived("blocks", resident, LIMITS, LIMITS),),
+        tuple(resident(kernel) for kernel in range(len(kernels))),
         Scaling(CLOCKS, 1) if target == "ips" else None,
         lambda designs: fitting(designs).min(axis=0) > 0,
     )

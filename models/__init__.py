@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from warpsweep.models.metrics import mean_error_pct
     from warpsweep.models.sensitivity.curves import effect_curve, response_surface
     from warpsweep.models.sensitivity.explanation import Explanation, explain
-    from warpsweep.models.surrogate import Surrogate, load
+    from warpsweep.models.storage import load
+    from warpsweep.models.surrogate import Surrogate
 
 _EXPORTS = {
     "domain": ("Derived", "Domain", "Factor", "Scaling"),
@@ -22,7 +23,8 @@ _EXPORTS = {
     "metrics": ("mean_error_pct",),
     "sensitivity.curves": ("effect_curve", "response_surface"),
     "sensitivity.explanation": ("Explanation", "explain"),
-    "surrogate": ("Surrogate", "load"),
+    "storage": ("load",),
+    "surrogate": ("Surrogate",),
 }
 
 __all__ = [

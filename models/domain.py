@@ -83,7 +83,10 @@ class Derived:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Multiplying all `parameters` by k multiplies the target by k ** `exponent`."""
+    """Multiplying all `parameters` by k multiplies the target by k ** `exponent`.
+
+    Learners see the others as ratios to the first, so name the most influential one first.
+    """
 
     parameters: tuple[str, ...]
     exponent: float

@@ -1,13 +1,13 @@
 """Turns designs into the numbers that learners see, using what the domain declares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from warpsweep.models.domain import Domain, Floats
+from warpsweep.models.domain import Domain, Floats, Scaling
 from warpsweep.models.errors import ModelInputError
 
 
@@ -35,29 +35,32 @@ class Column:
 
 @dataclass(frozen=True)
 class Encoding:
-    """The columns of one model. The published learners are not `structured`: they get raw values."""
+    """How one model sees designs and its target. Unless `structured`, it gets raw values."""
 
     domain: Domain
     columns: tuple[Column, ...]
     structured: bool
+    log_target: bool = False
+    centre: float = 0.0
+    width: float = 1.0
 
     @classmethod
-    def learn(cls, designs: pd.DataFrame, domain: Domain, *, structured: bool) -> "Encoding":
-        minor = {name for feature in domain.derived if structured for name in feature.replaces}
-        columns: list[Column] = []
-        for name, values in _sources(designs, domain, structured).items():
-            seen = np.unique(values)
-            if len(seen) == 1:
-                continue
-            if values.dtype == object:
-                categories = seen[1:] if len(seen) == 2 else seen
-                columns += [Column(name, category=c, minor=name in minor) for c in categories]
-            elif not np.isclose(seen[0], seen[-1], rtol=1e-12, atol=0):
-                log = structured and _suits_logs(seen)
-                columns.append(
-                    Column(name, float(seen[0]), float(seen[-1]), log, minor=name in minor)
-                )
-        return cls(domain, tuple(columns), structured)
+    def learn(
+        cls, designs: pd.DataFrame, measured: Floats, domain: Domain, *, structured: bool
+    ) -> "Encoding":
+        minor = {name for feature in domain.derived for name in feature.replaces}
+        # The scaling accounts for its first parameter, which stays in case it is inexact.
+        minor |= set(domain.scaling.parameters[:1] if domain.scaling else ())
+        columns = tuple(
+            replace(column, minor=structured and name in minor)
+            for name, values in _sources(designs, domain, structured).items()
+            for column in _columns(name, values, logs=structured)
+        )
+        unscaled = cls(domain, columns, structured, structured and bool((measured > 0).all()))
+        target = unscaled.target(designs, measured)
+        # A target that the scaling explains in full leaves only rounding noise.
+        width = max(target.std(), 1e-9 * (1 if unscaled.log_target else np.abs(target).max()))
+        return replace(unscaled, centre=float(target.mean()), width=float(width))
 
     def inputs(self, designs: pd.DataFrame) -> Floats:
         sources = _sources(designs, self.domain, self.structured)
@@ -66,24 +69,43 @@ class Encoding:
             matrix[:, i] = column.encode(sources[column.source])
         return matrix
 
-    def gain(self, designs: pd.DataFrame) -> Floats:
+    def target(self, designs: pd.DataFrame, measured: Floats) -> Floats:
+        values = measured / self._gain(designs)
+        return ((np.log(values) if self.log_target else values) - self.centre) / self.width
+
+    def measured(self, designs: pd.DataFrame, target: Floats) -> Floats:
+        """The inverse of `target`."""
+        values = target * self.width + self.centre
+        if self.log_target:
+            values = np.exp(np.clip(values, -600, 600))
+        return values * self._gain(designs)
+
+    def _gain(self, designs: pd.DataFrame) -> Floats:
         """The factor of the target that the declared scaling accounts for."""
-        if not self.structured or self.domain.scaling is None:
+        scaling = self.domain.scaling
+        if not self.structured or scaling is None:
             return np.ones(len(designs))
-        return (
-            _common_scale(designs, self.domain.scaling.parameters) ** self.domain.scaling.exponent
-        )
+        return np.asarray(_reference(designs, scaling) ** scaling.exponent)
 
 
-def _common_scale(designs: pd.DataFrame, names: tuple[str, ...]) -> Floats:
-    values = designs[list(names)].to_numpy(dtype=float)
+def _columns(name: str, values: NDArray[Any], *, logs: bool) -> list[Column]:
+    seen = np.sort(pd.unique(values))
+    if values.dtype == object:
+        return [Column(name, category=level) for level in (seen if len(seen) > 2 else seen[1:])]
+    if np.isclose(seen[0], seen[-1], rtol=1e-12, atol=0):
+        return []
+    return [Column(name, float(seen[0]), float(seen[-1]), logs and _suits_logs(seen))]
+
+
+def _reference(designs: pd.DataFrame, scaling: Scaling) -> Floats:
+    name = scaling.parameters[0]
+    values = designs[name].to_numpy(dtype=float)
     if (values <= 0).any():
-        row, column = np.argwhere(values <= 0)[0]
         raise ModelInputError(
-            f"{names[column]} = {values[row, column]:g} (row {row + 1}) is not positive, "
-            "and the target scales with it; correct or drop that row"
+            f"{name} = {values.min():g} is not positive, and the target scales with it; "
+            "correct or drop that row"
         )
-    return np.asarray(np.exp(np.log(values).mean(axis=1)))
+    return values
 
 
 def _sources(designs: pd.DataFrame, domain: Domain, structured: bool) -> dict[str, NDArray[Any]]:
@@ -91,8 +113,8 @@ def _sources(designs: pd.DataFrame, domain: Domain, structured: bool) -> dict[st
     if not structured:
         return sources
     if domain.scaling:
-        scale = _common_scale(designs, domain.scaling.parameters)
-        sources |= {name: sources[name] / scale for name in domain.scaling.parameters}
+        reference = _reference(designs, domain.scaling)
+        sources |= {name: sources[name] / reference for name in domain.scaling.parameters[1:]}
     for feature in domain.derived:
         values = np.asarray(feature.compute(designs), dtype=float)
         if values.shape != (len(designs),) or not np.isfinite(values).all():

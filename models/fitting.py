@@ -1,18 +1,23 @@
 """Fits a surrogate to a table of runs."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xgboost
+from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
 
-from warpsweep.models.domain import Domain
+from warpsweep.models.domain import Domain, Floats
 from warpsweep.models.encoding import Encoding
 from warpsweep.models.errors import ModelInputError
+from warpsweep.models.learners.base import Examples
+from warpsweep.models.learners.blend import PUBLISHED, REGRESSORS, Blend
+from warpsweep.models.learners.gaussian_process import MOST_ROWS
 from warpsweep.models.metrics import mean_error_pct
+from warpsweep.models.selection import COVERAGE, Folds, cross_validate, train
 from warpsweep.models.surrogate import Surrogate
 
-LEARNERS = ("auto", "xgboost")
+LEARNERS = ("auto", *REGRESSORS)
 FEWEST_ROWS = 5
 
 
@@ -24,20 +29,102 @@ def fit(
     learner: str = "auto",
     seed: int = 0,
     previous: Surrogate | None = None,
+    validate: bool = True,
 ) -> Surrogate:
+    """Model `target` from the rows that have a value for it.
+
+    `previous` is a warm start, used where it cannot leak held-out rows into the error.
+    Without `validate` fitting is several times faster, but there is no `cv_error_pct`, intervals
+    are not calibrated, and `auto` chooses by the number of rows alone.
+    """
+    if learner not in LEARNERS:
+        raise ModelInputError(f"{learner!r} is not a learner; use one of {', '.join(LEARNERS)}")
+    seed %= 2**32
+    designs, measured = training_rows(rows, target, domain)
+    encoding = Encoding.learn(designs, measured, domain, structured=learner not in PUBLISHED)
+    minor = np.array([column.minor for column in encoding.columns])
+    examples = Examples(encoding.inputs(designs), encoding.target(designs, measured), minor)
+    names = ["gp", "xgboost"] if learner == "auto" else [learner]
+    folds = Folds.of(designs, seed)
+    settings: dict[str, Any] = {"asked": learner, "seed": seed, "stable_folds": folds.stable}
+    start = previous if previous and _continues(previous, target, encoding, settings) else None
+    weights = {names[0] if len(designs) <= MOST_ROWS else names[-1]: 1.0}
+    error, reach = None, float(ndtri((1 + COVERAGE) / 2))
+    replicas: tuple[Blend, ...] = ()
+
+    # The matrices are small, so more threads only contend with the simulators and each other.
+    with threadpool_limits(1, user_api="blas"):
+        if validate:
+            checked = cross_validate(names, examples, folds, seed, start.replicas if start else ())
+            weights, reach, replicas = checked.weights, checked.reach, checked.replicas
+
+            def error_of(predicted: Floats) -> float:
+                held_out = encoding.measured(designs.iloc[checked.rows], predicted)
+                return mean_error_pct(held_out, measured[checked.rows])
+
+            error = error_of(checked.predicted)
+            settings["cv_error_pct"] = {n: error_of(p) for n, p in checked.by_learner.items()}
+        model = Blend(train(list(weights), examples, seed, start.model if start else None), weights)
+
+    settings |= {"warm_start": start is not None, "log_target": encoding.log_target}
+    settings |= {
+        name: {"weight": weights[name], **m.settings()} for name, m in model.members.items()
+    }
+    sampled = _sampled(designs, domain)
+    return Surrogate(
+        target, len(designs), settings, error, sampled, reach, encoding, model, replicas
+    )
+
+
+def training_rows(rows: pd.DataFrame, target: str, domain: Domain) -> tuple[pd.DataFrame, Floats]:
+    """The checked designs and targets of the rows that can train a model."""
+    if target not in rows.columns:
+        others = ", ".join(str(name) for name in rows.columns if name not in domain.names)
+        raise ModelInputError(f"the table has no target {target!r}; its other columns: {others}")
+    if target in domain.names:
+        raise ModelInputError(f"{target!r} is both the target and a parameter; make it only one")
+    rows = rows[rows[target].notna()]
+    measured = pd.to_numeric(rows[target], errors="coerce").to_numpy(dtype=float)
+    if not np.isfinite(measured).all():
+        value = rows[target].tolist()[int(np.isfinite(measured).argmin())]
+        raise ModelInputError(
+            f"{target} = {value!r} is not a finite number; correct or drop its row"
+        )
     if len(rows) < FEWEST_ROWS:
-        raise ModelInputError(f"{len(rows)} rows are too few; collect {FEWEST_ROWS} or more")
-    designs, y = domain.read(rows), rows[target].to_numpy(dtype=float)
-    encoding = Encoding.learn(designs, domain, structured=True)
-    x, log = encoding.inputs(designs), bool((y > 0).all())
-    z = np.log(y / encoding.gain(designs)) if log else y / encoding.gain(designs)
-    numeric = [f.name for f in domain.factors if not f.categorical]
-    settings = {"log": log, "ranges": {n: [designs[n].min(), designs[n].max()] for n in numeric}}
+        raise ModelInputError(
+            f"{target} has a value in {len(rows)} rows, too few to model; "
+            f"collect at least {FEWEST_ROWS}"
+        )
+    if measured.min() == measured.max():
+        raise ModelInputError(
+            f"{target} is constant, {measured[0]:g} in all {len(rows)} rows, so no parameter has "
+            "an effect to model; choose another target or widen the space"
+        )
+    designs = domain.read(rows)
+    if (designs.nunique() == 1).all():
+        raise ModelInputError(
+            f"all {len(rows)} rows are one design; add rows that vary a parameter"
+        )
+    return designs, measured
 
-    def on(count: int) -> Surrogate:
-        data = xgboost.DMatrix(x[:count], z[:count])
-        booster = xgboost.train({"eta": 0.1, "max_depth": 3, "nthread": 1, "seed": seed}, data, 100)
-        return Surrogate("xgboost", count, settings, None, encoding, booster)
 
-    cut = len(y) * 4 // 5
-    return replace(on(len(y)), cv_error_pct=mean_error_pct(on(cut).mean(designs[cut:]), y[cut:]))
+def _continues(
+    previous: Surrogate, target: str, encoding: Encoding, settings: dict[str, Any]
+) -> bool:
+    """Whether `previous` has the same columns and held out the same designs."""
+
+    def layout(of: Encoding) -> list[object]:
+        return [of.log_target, *((c.source, c.category, c.log) for c in of.columns)]
+
+    return (
+        settings["stable_folds"]
+        and all(previous.settings[key] == value for key, value in settings.items())
+        and previous.target == target
+        and previous.domain.names == encoding.domain.names
+        and layout(previous.encoding) == layout(encoding)
+    )
+
+
+def _sampled(designs: pd.DataFrame, domain: Domain) -> dict[str, list[Any]]:
+    seen = {f: np.sort(pd.unique(designs[f.name].to_numpy())) for f in domain.factors}
+    return {f.name: (v if f.categorical else v[[0, -1]]).tolist() for f, v in seen.items()}

@@ -1,8 +1,10 @@
 """How far predictions are from measurements, and one ranking from another."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from warpsweep.models.domain import Floats
 from warpsweep.models.errors import ModelInputError
 
 
@@ -19,3 +21,22 @@ def mean_error_pct(predicted: ArrayLike, measured: ArrayLike) -> float:
         )
     size = np.abs(truth)
     return float(100 * np.mean(np.abs(guess - truth) / np.where(size > 0, size, size.mean() or 1)))
+
+
+def percentages(amounts: ArrayLike) -> Floats:
+    """Shares that sum to 100, rounded to 0.01 so that negligible ones tie. All zeros stay zero."""
+    values = np.asarray(amounts, dtype=float)
+    if not values.any():
+        return np.zeros(len(values))
+    shares = np.round(100 * values / values.sum(), 2)
+    shares[shares.argmax()] += 100 - shares.sum()
+    return np.asarray(shares.round(2))
+
+
+def rank_correlation(a: "pd.Series[float]", b: "pd.Series[float]") -> float:
+    """Spearman's correlation over the labels that have a value in both; ties share their rank.
+
+    NaN if either ranking is one tie throughout.
+    """
+    both = pd.concat([a, b], axis=1, keys=["a", "b"]).dropna()
+    return float(both.corr(method="spearman").to_numpy()[0, 1])

@@ -1,4 +1,4 @@
-"""Total effects of parameters and of pairs."""
+"""Ranks parameters and pairs by their total effects, each with a 90% interval."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,50 +6,108 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
 
 from warpsweep.models.domain import Floats
-from warpsweep.models.sensitivity.sampling import feasible_moves, feasible_pairs
+from warpsweep.models.errors import ModelInputError
+from warpsweep.models.metrics import percentages
+from warpsweep.models.selection import COVERAGE, FOLDS
+from warpsweep.models.sensitivity.total_effects import Probe
 from warpsweep.models.surrogate import Surrogate
 
+REPLICA_POINTS = 128
+# Predictions to spend on pairs, and how many of the leading parameters are paired.
+PAIR_BUDGET = 65_536
+MOST_PAIRED = 20
+# A pair below this share of the target's variance is not worth a mention.
+NOTABLE_VARIANCE_PCT = 0.5
+# The ranking is not settled while some importance is this many points from an end of its interval.
+UNSETTLED_POINTS = 25
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Explanation:
-    importance: pd.DataFrame  # parameter, percent, low, high
-    interactions: pd.DataFrame  # a, b, share, low, high, variance_pct
+    """Both tables are strongest first, in percent, rounded to 0.01.
+
+    `importance` has `parameter, percent, low, high`; all are zero if the model found no effect.
+    `interactions` has `a, b, share, low, high`, then `variance_pct`, the pair's part of the
+    target's variance, and `notable`. It is empty if the model has no interaction at all.
+    `no_effect` leaves out the parameters in `not_varied`, on which the rows say nothing.
+    """
+
+    importance: pd.DataFrame
+    interactions: pd.DataFrame
     no_effect: tuple[str, ...]
     too_few_rows: bool
+    not_varied: tuple[str, ...]
 
 
 def explain(
     surrogate: Surrogate, *, scale: Literal["raw", "log"] = "raw", seed: int = 0
 ) -> Explanation:
-    domain = surrogate.domain
-    base, other = feasible_pairs(domain, 256, seed)
-    moves = feasible_moves(domain, base, other, seed)
-
-    def moved(*columns: int) -> Floats:
-        points = base.copy()
-        points[:, columns] = moves[:, columns]
-        values = surrogate.mean(domain.at(points))
-        return np.log(values) if scale == "log" else values
-
-    names, origin = domain.names, moved()
-    singles = [moved(i) for i in range(len(names))]
-    pairs = list(combinations(range(len(names)), 2))
-    total = np.array([np.mean((single - origin) ** 2) for single in singles])
-    joint = np.array(
-        [np.mean((moved(i, j) - singles[i] - singles[j] + origin) ** 2) / 4 for i, j in pairs]
-    )
-    percent, share = 100 * total / (total.sum() or 1), 100 * joint / (joint.sum() or 1)
-    importance = pd.DataFrame(
-        {"parameter": names, "percent": percent, "low": percent, "high": percent}
-    )
-    interactions = pd.DataFrame(
-        [(names[i], names[j]) for i, j in pairs], columns=["a", "b"]
-    ).assign(share=share, low=share, high=share, variance_pct=100 * joint / (origin.var() or 1))
+    """Total effects over the feasible space, whichever rows happened to train the model."""
+    if scale not in ("raw", "log"):
+        raise ModelInputError(f"{scale!r} is not a scale; use raw or log")
+    names = surrogate.domain.names
+    with threadpool_limits(1, user_api="blas"):
+        probe = Probe.of(surrogate, log=scale == "log", seed=seed % 2**32)
+        replicas = [probe.repeated(model, REPLICA_POINTS) for model in surrogate.replicas]
+        terms = probe.single_terms()
+        if np.ptp(probe.origin) <= 1e-12 * np.abs(probe.origin).max():
+            terms = np.zeros_like(terms)
+        percent, low, high = _shares(terms, [replica.single_terms() for replica in replicas])
+        order = np.argsort(-percent, kind="stable")
+        leading = [int(i) for i in order[:MOST_PAIRED] if percent[i] > 0]
+        interactions = _interactions(probe, replicas, sorted(leading))
+    importance = pd.DataFrame({"parameter": names, "percent": percent, "low": low, "high": high})
+    not_varied = tuple(name for name in names if len(set(surrogate.sampled[name])) == 1)
+    idle = importance.parameter[(percent == 0) & ~importance.parameter.isin(not_varied)]
+    unsettled = np.maximum(high - percent, percent - low).max() > UNSETTLED_POINTS
     return Explanation(
-        importance.sort_values("percent", ascending=False, ignore_index=True),
-        interactions.sort_values("share", ascending=False, ignore_index=True),
-        tuple(name for name, value in zip(names, percent, strict=True) if value < 0.005),
-        surrogate.rows < 2 * len(names),
+        importance.iloc[order].reset_index(drop=True),
+        interactions,
+        tuple(idle),
+        bool(unsettled or surrogate.rows < max(10, 2 * (len(names) - len(not_varied)))),
+        not_varied,
+    )
+
+
+def _interactions(probe: Probe, replicas: list[Probe], leading: list[int]) -> pd.DataFrame:
+    # A pair's total interaction cannot exceed either total effect, so idle parameters are skipped.
+    pairs = list(combinations(leading, 2))
+    terms = probe.pair_terms(pairs, 1 << int(np.log2(PAIR_BUDGET / max(len(pairs), 1))))
+    share, low, high = _shares(terms, [r.pair_terms(pairs, REPLICA_POINTS) for r in replicas])
+    variance_pct = 100 * terms.mean(axis=1) / (probe.origin.var() or 1)
+    names = probe.surrogate.domain.names
+    table = pd.DataFrame([(names[a], names[b]) for a, b in pairs], columns=["a", "b"]).assign(
+        share=share,
+        low=low,
+        high=high,
+        variance_pct=variance_pct.round(4),
+        notable=variance_pct >= NOTABLE_VARIANCE_PCT,
+    )
+    # Shares of nothing but rounding error would mislead.
+    table = table if variance_pct.sum() > 1e-8 else table.iloc[:0]
+    return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
+
+
+def _shares(terms: Floats, replicas: list[Floats]) -> tuple[Floats, Floats, Floats]:
+    """Each row's share and interval, from the jackknife over folds and the Monte Carlo error."""
+
+    def shares_of(some: Floats) -> Floats:
+        return np.asarray(100 * some.mean(axis=1) / (some.mean(axis=1).sum() or 1))
+
+    shares = percentages(terms.mean(axis=1))
+    residuals = 100 * terms - shares[:, None] * terms.sum(axis=0)
+    variance = (residuals / (terms.mean(axis=1).sum() or 1)).var(axis=1) / terms.shape[1]
+    if replicas:
+        # On the same points as the replicas, so that sampling error cancels.
+        centre = shares_of(terms[:, :REPLICA_POINTS])
+        variance += (FOLDS - 1) * np.mean([(shares_of(r) - centre) ** 2 for r in replicas], axis=0)
+    margin = ndtri((1 + COVERAGE) / 2) * np.sqrt(variance)
+    return (
+        shares,
+        np.maximum(shares - margin, 0).round(2),
+        np.minimum(shares + margin, 100).round(2),
     )

@@ -1,0 +1,100 @@
+"""A sparse, warped Gaussian process with heavy-tailed noise: the best learner on few rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from warpsweep.models.domain import Floats
+from warpsweep.models.learners.base import Examples, Regressor
+from warpsweep.models.learners.evidence import Evidence, first_guess
+from warpsweep.models.learners.kernel import Kernel
+
+# The cost is cubic in the rows, and tuning pays it at every step.
+MOST_TUNING_ROWS = 500
+MOST_ROWS = 1500
+# Covariance entries computed at a time: few enough to stay in cache.
+BLOCK = 16_000
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess(Regressor):
+    used: NDArray[np.bool_]
+    hyperparameters: Floats
+    x: Floats
+    y: Floats
+    inflation: Floats
+    weights: Floats
+
+    @classmethod
+    def fit(cls, examples: Examples, seed: int) -> Self:
+        return cls._fit_from(first_guess(examples.minor), examples, seed)
+
+    def refit(self, examples: Examples, seed: int) -> Self:
+        # Inputs that were dropped or faint start afresh, since new rows may show their effect.
+        per_input = first_guess(examples.minor).per_input - [[3], [3], [0], [0]]
+        floor = per_input[:2].copy()
+        per_input[:, self.used] = self.kernel.per_input
+        per_input[:2] = np.maximum(per_input[:2], floor)
+        return self._fit_from(Kernel.of(per_input, self.kernel.shared), examples, seed)
+
+    @classmethod
+    def _fit_from(cls, start: Kernel, examples: Examples, seed: int) -> Self:
+        few = examples.at_most(MOST_TUNING_ROWS, seed)
+        evidence = Evidence(start, few, np.ones(len(few))).tuned(60).discounting_outliers()
+        used = evidence.useful_inputs()
+        evidence = evidence.only(used).tuned(20)
+        if len(few) < len(examples):
+            many = examples.at_most(MOST_ROWS, seed)
+            narrow = Examples(many.x[:, used], many.y, many.minor[used])
+            evidence = Evidence(evidence.kernel, narrow, np.ones(len(many)))
+        evidence = evidence.discounting_outliers()
+        x, y = evidence.examples.x, evidence.examples.y
+        return cls(used, evidence.kernel.vector, x, y, evidence.inflation, evidence.weights)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.hyperparameters)
+
+    @cached_property
+    def _known(self) -> Floats:
+        return self.kernel.warp_inputs(self.x)[0]
+
+    @cached_property
+    def _cholesky(self) -> Floats:
+        examples = Examples(self.x, self.y, np.zeros(self.x.shape[1], dtype=bool))
+        return Evidence(self.kernel, examples, self.inflation).cholesky
+
+    def _blocks(self, x: Floats, size: int) -> Iterator[tuple[slice, Floats]]:
+        warped = self.kernel.warp_inputs(x[:, self.used])[0]
+        for start in range(0, len(x), size):
+            yield slice(start, start + size), warped[start : start + size]
+
+    def predict(self, x: Floats) -> Floats:
+        kernel, bent = self.kernel, np.empty(len(x))
+        slopes = kernel.slope_variances * (self.weights @ self._known)
+        for rows, warped in self._blocks(x, max(BLOCK // len(self.y), 32)):
+            bent[rows] = kernel.matern(warped, self._known)[0] @ self.weights + warped @ slopes
+        bend = kernel.target_bend
+        # The warp has no inverse past its asymptote, so stop a tenth of the way from it.
+        growth = np.maximum(
+            1 + bend * (bent + self.weights.sum()), np.exp(bend * self.y).min() / 10
+        )
+        return np.asarray(np.log(growth) / bend)
+
+    def spread(self, x: Floats) -> Floats:
+        kernel = self.kernel
+        variance = kernel.noise(x[:, self.used]) + kernel.amplitude + 1
+        for rows, warped in self._blocks(x, 1024):
+            covariance = kernel.matern(warped, self._known)[0] + kernel.trend(warped, self._known)
+            explained = solve_triangular(self._cholesky, covariance.T, lower=True)
+            variance[rows] += warped**2 @ kernel.slope_variances - (explained**2).sum(axis=0)
+        steepness = np.exp(kernel.target_bend * self.predict(x))
+        return np.asarray(np.sqrt(np.maximum(variance, 1e-12)) / steepness)
+
+    def settings(self) -> dict[str, Any]:
+        return {"inputs_used": int(self.used.sum()), "rows_used": len(self.y)}

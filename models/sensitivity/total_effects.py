@@ -1,0 +1,92 @@
+"""Monte Carlo estimates of total effects, from moves that stay feasible.
+
+One parameter: half the mean squared change when it alone is redrawn (Jansen's estimator).
+A pair: a quarter of the mean squared second difference (the total interaction index).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpsweep.models.domain import Floats
+from warpsweep.models.errors import ModelInputError
+from warpsweep.models.learners.blend import Blend
+from warpsweep.models.sensitivity.sampling import feasible_moves, feasible_pairs
+from warpsweep.models.surrogate import Surrogate
+
+POINTS = 4096
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Predictions at the first of a fixed series of points, and with each parameter moved."""
+
+    surrogate: Surrogate
+    model: Blend
+    log: bool
+    base: Floats
+    moves: Floats
+    origin: Floats
+    singles: Floats
+
+    @classmethod
+    def of(cls, surrogate: Surrogate, *, log: bool, seed: int) -> "Probe":
+        base, other = feasible_pairs(surrogate.domain, POINTS, seed)
+        moves = feasible_moves(surrogate.domain, base, other, seed)
+        return cls._measure(surrogate, surrogate.model, log, base, moves)
+
+    def repeated(self, model: Blend, points: int) -> "Probe":
+        return self._measure(
+            self.surrogate, model, self.log, self.base[:points], self.moves[:points]
+        )
+
+    @classmethod
+    def _measure(
+        cls, surrogate: Surrogate, model: Blend, log: bool, base: Floats, moves: Floats
+    ) -> "Probe":
+        sets = [(), *((i,) for i in range(base.shape[1]))]
+        values = _evaluate(surrogate, model, log, base, moves, sets)
+        return cls(surrogate, model, log, base, moves, values[0], values[1:])
+
+    def single_terms(self) -> Floats:
+        """A row per parameter, whose mean is its total effect."""
+        return np.asarray((self.singles - self.origin) ** 2 / 2)
+
+    def pair_terms(self, pairs: Sequence[tuple[int, int]], points: int) -> Floats:
+        """A row per pair, whose mean is its total interaction."""
+        base, moves = self.base[:points], self.moves[:points]
+        if not pairs:
+            return np.empty((0, len(base)))
+        both = _evaluate(self.surrogate, self.model, self.log, base, moves, pairs)
+        a, b = self.singles[np.transpose(pairs), :points]
+        terms = (both - a - b + self.origin[:points]) ** 2 / 4
+        # Two feasible moves can be infeasible together; the other points stand in for those.
+        feasible = np.isfinite(terms).mean(axis=1, keepdims=True)
+        return np.asarray(np.nan_to_num(terms) / np.maximum(feasible, 1 / len(base)))
+
+
+def _evaluate(
+    surrogate: Surrogate,
+    model: Blend,
+    log: bool,
+    base: Floats,
+    moves: Floats,
+    sets: Sequence[tuple[int, ...]],
+) -> Floats:
+    """A row of predictions for each set of moved parameters, with NaN where infeasible."""
+    points = np.tile(base, (len(sets), 1, 1))
+    for moved, columns in zip(points, sets, strict=True):
+        moved[:, columns] = moves[:, columns]
+    designs = surrogate.domain.at(points.reshape(-1, base.shape[1]))
+    feasible = surrogate.domain.admits(designs)
+    designs, encoding = designs[feasible], surrogate.encoding
+    predicted = encoding.measured(designs, model.predict(encoding.inputs(designs)))
+    if log and (predicted <= 0).any():
+        raise ModelInputError(
+            f"{surrogate.target} is predicted to reach {predicted.min():g}, which has no "
+            "logarithm; explain it on the raw scale"
+        )
+    values = np.full(len(feasible), np.nan)
+    values[feasible] = np.log(predicted) if log else predicted
+    return values.reshape(len(sets), -1)
