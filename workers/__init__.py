@@ -1,0 +1,1 @@
+"""What runs on a server: process supervision, simulator adapters and log readers."""

@@ -1,0 +1,103 @@
+"""Attempts and the results that they end in. Every write here may safely be repeated."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Select, bindparam, select, update
+
+from warpsweep.sql.database import insert_new
+from warpsweep.sql.plan import batches, benchmark_ids
+from warpsweep.sql.schema import (
+    METRIC_COLUMNS,
+    attempt,
+    kernel_launch,
+    now,
+    planned_run,
+    run_result,
+)
+
+
+@dataclass(frozen=True)
+class StoredAttempt:
+    token: str
+    planned_run_id: int | None
+    run_key: str
+    host: str
+    started_at: datetime
+    ended_at: datetime | None
+    time_limit_s: float
+    memory: int
+    outcome: str | None
+    reason: str | None
+    counted: bool
+    wall_s: float | None
+    peak_rss: int | None
+    command: str | None
+    log_tail: str | None
+    log_path: str | None
+
+
+def begin(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    insert_new(connection, attempt, [{"started_at": now(), "counted": True, **row} for row in rows])
+
+
+def end(connection: Connection, endings: Mapping[str, Mapping[str, Any]]) -> None:
+    """`endings` maps each attempt's token to the same set of columns."""
+    if endings:
+        rows = [{"which": token, "ended_at": now(), **values} for token, values in endings.items()]
+        connection.execute(update(attempt).where(attempt.c.token == bindparam("which")), rows)
+
+
+def store_results(connection: Connection, results: Sequence[Mapping[str, Any]]) -> None:
+    """The first result of a run stands. Each may carry its kernels under `launches`."""
+    defaults: dict[str, Any] = {"reason": "", "needs": [], "host": None, "wall_s": None, "peak_rss": None}
+    runs, kernels = [], []
+    for result in results:
+        row = {"finished_at": now(), **defaults, **result}
+        for number, launch in enumerate(row.pop("launches", ()), start=1):
+            metrics = {name: launch[name] for name in launch if name not in ("name", "block")}
+            identity = {"run_key": row["run_key"], "launch": number, "name": launch["name"]}
+            kernels.append(identity | {"metrics": metrics})
+        runs.append(row | {name: row["metrics"].get(name) for name in METRIC_COLUMNS})
+    insert_new(connection, run_result, runs)
+    insert_new(connection, kernel_launch, kernels)
+
+
+def outcomes(connection: Connection, keys: Collection[str]) -> dict[str, str]:
+    query = select(run_result.c.run_key, run_result.c.outcome)
+    return {
+        row.run_key: row.outcome
+        for batch in batches(keys)
+        for row in connection.execute(query.where(run_result.c.run_key.in_(batch)))
+    }
+
+
+def _load(connection: Connection, query: Select[Any]) -> list[StoredAttempt]:
+    rows = connection.execute(query.order_by(attempt.c.started_at))
+    return [StoredAttempt(**row) for row in rows.mappings()]
+
+
+def of_run(connection: Connection, key: str) -> list[StoredAttempt]:
+    return _load(connection, select(attempt).where(attempt.c.run_key == key))
+
+
+def of_unfinished_runs(connection: Connection, campaign_id: int) -> list[StoredAttempt]:
+    query = (
+        select(attempt)
+        .join(planned_run)
+        .where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
+        .where(planned_run.c.state.in_(("pending", "running")))
+    )
+    return _load(connection, query)
+
+
+def with_logs(connection: Connection, before: datetime, failed_too: bool) -> list[StoredAttempt]:
+    query = select(attempt).where(attempt.c.log_path.is_not(None), attempt.c.ended_at < before)
+    return _load(connection, query if failed_too else query.where(attempt.c.outcome == "ok"))
+
+
+def forget_logs(connection: Connection, tokens: Collection[str]) -> None:
+    for batch in batches(tokens):
+        connection.execute(update(attempt).where(attempt.c.token.in_(batch)).values(log_path=None))

@@ -1,0 +1,80 @@
+"""The lease that lets one driver at a time change a campaign's runs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, select, update
+
+from warpsweep.sql.campaigns import StoredCampaign
+from warpsweep.sql.errors import StoreError
+from warpsweep.sql.schema import campaign
+
+
+class LeaseLostError(StoreError):
+    """Another driver has taken the campaign over."""
+
+
+@dataclass(frozen=True)
+class Holder:
+    token: str
+    host: str
+    pid: int
+    identity: str  # tells this process from any other, on any host and after any reboot
+
+
+def _clock(connection: Connection) -> ColumnElement[Any]:
+    """The database's clock, so that hosts need not agree on the time."""
+    if connection.dialect.name == "postgresql":
+        return func.timezone("UTC", func.clock_timestamp(), type_=campaign.c.heartbeat_at.type)
+    return func.datetime("now", type_=campaign.c.heartbeat_at.type)
+
+
+def silence_s(connection: Connection, stored: StoredCampaign) -> float:
+    """How long ago the campaign's driver last renewed its lease."""
+    present: datetime = connection.execute(select(_clock(connection))).scalar_one()
+    return (present - (stored.heartbeat_at or datetime.min)).total_seconds()
+
+
+def take(connection: Connection, stored: StoredCampaign, holder: Holder) -> bool:
+    """Take the lease, unless another driver has done so since `stored` was read."""
+    query = (
+        update(campaign)
+        .where(campaign.c.id == stored.id)
+        .where(campaign.c.driver_token.is_not_distinct_from(stored.driver_token))
+        .values(
+            driver_token=holder.token,
+            driver_host=holder.host,
+            driver_pid=holder.pid,
+            driver_identity=holder.identity,
+            heartbeat_at=_clock(connection),
+            stop_request=None,
+            state="running",
+            message=None,
+        )
+    )
+    return connection.execute(query).rowcount == 1
+
+
+def renew(connection: Connection, campaign_id: int, holder: Holder, **values: Any) -> str | None:
+    """Renew the lease and return any stop request. Every write of a driver starts with this."""
+    query = (
+        update(campaign)
+        .where(campaign.c.id == campaign_id, campaign.c.driver_token == holder.token)
+        .values(heartbeat_at=_clock(connection), **values)
+        .returning(campaign.c.stop_request)
+    )
+    if (row := connection.execute(query).first()) is None:
+        raise LeaseLostError("another driver has taken this campaign over; see `warpsweep status`")
+    request: str | None = row.stop_request
+    return request
+
+
+def give_up(
+    connection: Connection, campaign_id: int, holder: Holder, state: str, message: str | None
+) -> None:
+    connection.execute(
+        update(campaign)
+        .where(campaign.c.id == campaign_id, campaign.c.driver_token == holder.token)
+        .values(driver_token=None, stop_request=None, progress=None, state=state, message=message)
+    )

@@ -1,0 +1,85 @@
+"""Fitted models, each version with its rows, settings, error and rankings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from warpsweep.sql.database import serialize
+from warpsweep.sql.plan import benchmark_ids
+from warpsweep.sql.schema import benchmark, model_version, now, ranking
+
+_VERSION_LOCK = 0x6D6F646C << 24
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    id: int
+    benchmark_id: int
+    benchmark: str
+    target: str
+    version: int
+    in_use: bool
+    note: str | None
+    created_at: datetime
+    learner: str
+    settings: dict[str, Any]
+    data_digest: str
+    training_rows: int
+    holdout_rows: int
+    error_pct: float | None
+    error_from: str | None
+    structure: dict[str, Any]
+    findings: dict[str, Any]
+
+
+def history(connection: Connection, campaign_id: int, in_use: bool = False) -> list[ModelVersion]:
+    light = [column for column in model_version.c if column.name not in ("payload", "run_keys")]
+    query = (
+        select(*light, benchmark.c.name.label("benchmark"))
+        .join(benchmark)
+        .where(model_version.c.benchmark_id.in_(benchmark_ids(campaign_id)))
+        .order_by(model_version.c.benchmark_id, model_version.c.target, model_version.c.version)
+    )
+    rows = connection.execute(query.where(model_version.c.in_use) if in_use else query)
+    return [ModelVersion(**row) for row in rows.mappings()]
+
+
+def payload(connection: Connection, model_id: int) -> bytes:
+    query = select(model_version.c.payload).where(model_version.c.id == model_id)
+    return bytes(connection.execute(query).scalar_one())
+
+
+def rankings(connection: Connection, model_id: int) -> list[dict[str, Any]]:
+    """Importances, which have no `other`, and interactions; each strongest first."""
+    query = select(*ranking.c["parameter", "other", "percent", "low", "high"])
+    query = query.where(ranking.c.model_version_id == model_id).order_by(ranking.c.place)
+    return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def add(
+    connection: Connection, values: Mapping[str, Any], ranks: Sequence[Mapping[str, Any]]
+) -> bool:
+    """Store a version, unless a trainer running beside this one has just stored the same."""
+    serialize(connection, _VERSION_LOCK + values["benchmark_id"])
+    same_model = (model_version.c.benchmark_id == values["benchmark_id"]) & (
+        model_version.c.target == values["target"]
+    )
+    latest = connection.execute(
+        select(model_version.c.version, model_version.c.data_digest)
+        .where(same_model)
+        .order_by(model_version.c.version.desc())
+        .limit(1)
+    ).first()
+    if latest and latest.data_digest == values["data_digest"]:
+        return False
+    if values["in_use"]:
+        connection.execute(update(model_version).where(same_model).values(in_use=False))
+    row = {"version": latest.version + 1 if latest else 1, "created_at": now(), **values}
+    query = insert(model_version).values(row).returning(model_version.c.id)
+    model_id = connection.execute(query).scalar_one()
+    if ranks:
+        connection.execute(insert(ranking), [{"model_version_id": model_id, **r} for r in ranks])
+    return True

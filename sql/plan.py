@@ -1,0 +1,158 @@
+"""The queue: the runs that a campaign has planned, and their states."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Select, case, delete, func, select, update
+
+from warpsweep.sql.database import insert_new
+from warpsweep.sql.schema import attempt, benchmark, planned_run, run_result
+
+STATES = ("pending", "running", "ok", "failed", "skipped")
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    id: int
+    benchmark_id: int
+    run_key: str
+    role: str
+    sampler: str
+    position: int
+    parameters: dict[str, Any]
+    state: str
+
+
+def batches(items: Collection[Item]) -> Iterator[list[Item]]:
+    """Few enough at a time for one statement's parameters."""
+    listed = list(items)
+    return (listed[start : start + 500] for start in range(0, len(listed), 500))
+
+
+def benchmark_ids(campaign_id: int) -> Select[Any]:
+    return select(benchmark.c.id).where(benchmark.c.campaign_id == campaign_id)
+
+
+def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    insert_new(connection, planned_run, rows)
+
+
+def taken_keys(connection: Connection, benchmark_id: int, keys: Collection[str]) -> set[str]:
+    query = select(planned_run.c.run_key).where(planned_run.c.benchmark_id == benchmark_id)
+    return {
+        key
+        for batch in batches(keys)
+        for key in connection.scalars(query.where(planned_run.c.run_key.in_(batch)))
+    }
+
+
+def next_positions(connection: Connection, benchmark_id: int) -> dict[str, int]:
+    """How far each role's sampler has got."""
+    query = (
+        select(planned_run.c.role, func.max(planned_run.c.position) + 1)
+        .where(planned_run.c.benchmark_id == benchmark_id)
+        .group_by(planned_run.c.role)
+    )
+    return {role: position for role, position in connection.execute(query)}  # noqa: C416
+
+
+def tally(connection: Connection, campaign_id: int) -> Counter[tuple[int, str, str]]:
+    """The number of runs by benchmark, role and state."""
+    columns = (planned_run.c.benchmark_id, planned_run.c.state, planned_run.c.role)
+    query = (
+        select(*columns, func.count())
+        .where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
+        .group_by(*columns)
+    )
+    return Counter({(bid, role, state): n for bid, state, role, n in connection.execute(query)})
+
+
+def pending(
+    connection: Connection, benchmark_id: int, after_id: int = 0, limit: int | None = None
+) -> list[PlannedRun]:
+    query = (
+        select(planned_run)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.id > after_id)
+        .where(planned_run.c.state == "pending")
+        .order_by(planned_run.c.id)
+        .limit(limit)
+    )
+    return [PlannedRun(**row) for row in connection.execute(query).mappings()]
+
+
+def by_id(connection: Connection, ids: Collection[int]) -> list[PlannedRun]:
+    return [
+        PlannedRun(**row)
+        for batch in batches(ids)
+        for row in connection.execute(
+            select(planned_run).where(planned_run.c.id.in_(batch))
+        ).mappings()
+    ]
+
+
+def set_state(connection: Connection, ids: Collection[int], state: str) -> None:
+    for batch in batches(ids):
+        connection.execute(
+            update(planned_run).where(planned_run.c.id.in_(batch)).values(state=state)
+        )
+
+
+def drop(connection: Connection, ids: Collection[int]) -> None:
+    for batch in batches(ids):
+        connection.execute(delete(planned_run).where(planned_run.c.id.in_(batch)))
+
+
+def drop_surplus(connection: Connection, benchmark_id: int, role: str, count: int) -> None:
+    """Take back the last runs planned for a role, of those that have not started."""
+    query = (
+        select(planned_run.c.id)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.role == role)
+        .where(planned_run.c.state == "pending")
+        .order_by(planned_run.c.position.desc())
+        .limit(count)
+    )
+    drop(connection, connection.scalars(query).all())
+
+
+def adopt_results(connection: Connection, benchmark_id: int, usable: Collection[str]) -> int:
+    """Mark as finished the pending runs whose result the database already has."""
+    same_run = run_result.c.run_key == planned_run.c.run_key
+    verdict = select(case((run_result.c.outcome.in_(usable), "ok"), else_="failed")).where(same_run)
+    query = (
+        update(planned_run)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.state == "pending")
+        .where(verdict.exists())
+        .values(state=verdict.scalar_subquery())
+    )
+    return connection.execute(query).rowcount
+
+
+def failed_keys(
+    connection: Connection, benchmarks: Collection[int], outcomes: Collection[str] | None = None
+) -> list[str]:
+    query = (
+        select(planned_run.c.run_key)
+        .join(run_result, run_result.c.run_key == planned_run.c.run_key)
+        .where(planned_run.c.benchmark_id.in_(benchmarks), planned_run.c.state == "failed")
+    )
+    if outcomes:
+        query = query.where(run_result.c.outcome.in_(outcomes))
+    return list(connection.scalars(query))
+
+
+def reopen(connection: Connection, keys: Collection[str]) -> None:
+    """Queue failed runs again, with fresh retries. Their attempts stay on record."""
+    for batch in batches(keys):
+        connection.execute(delete(run_result).where(run_result.c.run_key.in_(batch)))
+        connection.execute(
+            update(attempt).where(attempt.c.run_key.in_(batch)).values(counted=False)
+        )
+        connection.execute(
+            update(planned_run)
+            .where(planned_run.c.run_key.in_(batch), planned_run.c.state == "failed")
+            .values(state="pending")
+        )

@@ -1,0 +1,78 @@
+"""Reading finished runs."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, func, select
+
+from warpsweep.sql.errors import StoreInputError
+from warpsweep.sql.plan import benchmark_ids
+from warpsweep.sql.schema import benchmark, campaign, kernel_launch, planned_run, run_result
+
+MIN_PREFIX = 4
+
+_WITH_RESULTS = planned_run.join(run_result, run_result.c.run_key == planned_run.c.run_key)
+
+
+def finished(
+    connection: Connection,
+    benchmark_id: int,
+    states: Collection[str] = ("ok",),
+    latest: int | None = None,
+) -> Sequence[RowMapping]:
+    """A benchmark's runs with their results, in the order of planning."""
+    query = (
+        select(
+            *planned_run.c["role", "sampler", "position", "parameters", "state"],
+            *run_result.c["run_key", "outcome", "reason", "metrics", "needs", "wall_s", "peak_rss"],
+        )
+        .select_from(_WITH_RESULTS)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.state.in_(states))
+        .order_by(planned_run.c.id.desc())
+        .limit(latest)
+    )
+    return connection.execute(query).mappings().all()[::-1]
+
+
+def failures(connection: Connection, campaign_id: int) -> Counter[tuple[int, str]]:
+    """The number of failed runs by benchmark and outcome."""
+    query = (
+        select(planned_run.c.benchmark_id, run_result.c.outcome, func.count())
+        .select_from(_WITH_RESULTS)
+        .where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
+        .where(planned_run.c.state == "failed")
+        .group_by(planned_run.c.benchmark_id, run_result.c.outcome)
+    )
+    return Counter({(bid, outcome): count for bid, outcome, count in connection.execute(query)})
+
+
+def find_run(connection: Connection, prefix: str) -> dict[str, Any]:
+    """The run whose id starts with `prefix`, as the newest campaign that has it planned it."""
+    advice = 'list runs with `warpsweep query "SELECT run, benchmark, outcome FROM runs"`'
+    prefix = prefix.strip().lower()
+    if not re.fullmatch(rf"[0-9a-f]{{{MIN_PREFIX},}}", prefix):
+        raise StoreInputError(
+            f"{prefix!r} is not a run's id, or its first {MIN_PREFIX} or more characters; {advice}"
+        )
+    query = (
+        select(planned_run, campaign.c.name.label("campaign"), benchmark.c.name.label("benchmark"))
+        .select_from(planned_run.join(benchmark).join(campaign))
+        .where(planned_run.c.run_key.between(prefix, prefix + "z"))
+        .order_by(planned_run.c.id.desc())
+    )
+    rows = connection.execute(query).mappings().all()
+    keys = sorted({row["run_key"] for row in rows})
+    if not keys:
+        raise StoreInputError(f"no run's id starts with {prefix}; {advice}")
+    if len(keys) > 1:
+        raise StoreInputError(f"{prefix} could be {' or '.join(keys[:4])}; give more of the id")
+    result = select(run_result).where(run_result.c.run_key == keys[0])
+    return {**rows[0], **(connection.execute(result).mappings().first() or {})}
+
+
+def launches(connection: Connection, key: str) -> list[dict[str, Any]]:
+    query = select(kernel_launch).where(kernel_launch.c.run_key == key)
+    rows = connection.execute(query.order_by(kernel_launch.c.launch))
+    return [{"launch": row.launch, "name": row.name, **row.metrics} for row in rows]

@@ -1,0 +1,176 @@
+"""The tables. They are private: users and scripts read the views."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+# Metrics with a column of their own; all of a run's metrics are also in its `metrics`.
+METRIC_COLUMNS = ("ips", "power_w", "time_s", "energy_j", "instructions", "cycles")
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def now() -> datetime:
+    """Times are stored in UTC with no zone, which both databases hand back unchanged."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _owner(table: str) -> Column[int]:
+    return Column(f"{table}_id", ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False)
+
+
+campaign = Table(
+    "campaign",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("uid", Text, nullable=False),  # names its folders on hosts that serve many databases
+    Column("source", Text, nullable=False),  # simulated, replayed, measured or imported
+    Column("definition", JSON, nullable=False),  # the campaign file, with its paths resolved
+    Column("facts", JSON, nullable=False),  # what is known of it without its simulator
+    Column("state", Text, nullable=False),
+    Column("message", Text),
+    Column("created_at", DateTime, nullable=False),
+    Column("driver_token", Text),
+    Column("driver_host", Text),
+    Column("driver_pid", Integer),
+    Column("driver_identity", Text),
+    Column("heartbeat_at", DateTime),
+    Column("stop_request", Text),
+    Column("progress", JSON),  # the driver's latest view of its hosts and the time left
+)
+
+benchmark = Table(
+    "benchmark",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("campaign"),
+    Column("name", Text, nullable=False),
+    Column("identity", JSON, nullable=False),  # a hash of each thing that its plan rests on
+    Column("needs", JSON, nullable=False),  # what its kernels ask of a core
+    UniqueConstraint("campaign_id", "name"),
+)
+
+planned_run = Table(
+    "planned_run",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("benchmark"),
+    Column("run_key", Text, nullable=False, index=True),
+    Column("role", Text, nullable=False),  # train, holdout or validation
+    Column("sampler", Text, nullable=False),
+    Column("position", Integer, nullable=False),  # in its sampler's sequence
+    Column("parameters", JSON, nullable=False),
+    Column("state", Text, nullable=False),  # pending, running, ok, failed or skipped
+    UniqueConstraint("benchmark_id", "run_key"),
+    Index(None, "benchmark_id", "state", "role"),
+)
+
+# Shared by all campaigns: a run is named by its content.
+run_result = Table(
+    "run_result",
+    metadata,
+    Column("run_key", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    *(Column(name, Double) for name in METRIC_COLUMNS),
+    Column("metrics", JSON, nullable=False),
+    Column("needs", JSON, nullable=False),
+    Column("host", Text),
+    Column("wall_s", Double),
+    Column("peak_rss", BigInteger),
+    Column("finished_at", DateTime, nullable=False),
+)
+
+kernel_launch = Table(
+    "kernel_launch",
+    metadata,
+    Column("run_key", ForeignKey("run_result.run_key", ondelete="CASCADE"), primary_key=True),
+    Column("launch", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("metrics", JSON, nullable=False),
+)
+
+attempt = Table(
+    "attempt",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("planned_run_id", ForeignKey("planned_run.id", ondelete="SET NULL"), index=True),
+    Column("run_key", Text, nullable=False, index=True),
+    Column("host", Text, nullable=False),
+    Column("started_at", DateTime, nullable=False),
+    Column("ended_at", DateTime),
+    Column("time_limit_s", Double, nullable=False),
+    Column("memory", BigInteger, nullable=False),  # set aside for it, in bytes
+    Column("outcome", Text),
+    Column("reason", Text),
+    Column("counted", Boolean, nullable=False),  # against the run's retries
+    Column("wall_s", Double),
+    Column("peak_rss", BigInteger),
+    Column("command", Text),
+    Column("log_tail", Text),
+    Column("log_path", Text),
+)
+
+model_version = Table(
+    "model_version",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("benchmark"),
+    Column("target", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("in_use", Boolean, nullable=False),
+    Column("note", Text),
+    Column("created_at", DateTime, nullable=False),
+    Column("learner", Text, nullable=False),
+    Column("settings", JSON, nullable=False),
+    Column("data_digest", Text, nullable=False),
+    Column("training_rows", Integer, nullable=False),
+    Column("holdout_rows", Integer, nullable=False),
+    Column("run_keys", JSON, nullable=False),
+    Column("error_pct", Double),
+    Column("error_from", Text),  # holdout or cross-validation
+    Column("structure", JSON, nullable=False),  # enough to rebuild the domain it was fitted on
+    Column("findings", JSON, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    UniqueConstraint("benchmark_id", "target", "version"),
+)
+
+ranking = Table(
+    "ranking",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("model_version"),
+    Column("place", Integer, nullable=False),
+    Column("parameter", Text, nullable=False),
+    Column("other", Text),  # set for an interaction
+    Column("percent", Double, nullable=False),
+    Column("low", Double),
+    Column("high", Double),
+    Index(None, "model_version_id"),
+)

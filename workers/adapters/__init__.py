@@ -1,0 +1,50 @@
+"""One adapter for each kind of simulator, behind one interface."""
+
+import importlib
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+
+from warpsweep.workers.job import Job, Result
+from warpsweep.workers.process.supervise import Exit, Launch, supervise
+from warpsweep.workers.text import tail
+
+_MODULES = {
+    "gpgpusim": "warpsweep.workers.gpgpusim.adapter",
+    "accelsim": "warpsweep.workers.gpgpusim.adapter",
+    "command": "warpsweep.workers.adapters.command",
+    "recorded": "warpsweep.workers.adapters.recorded",
+}
+
+
+@dataclass
+class Bench:
+    """A staged run directory, in which an adapter starts programs."""
+
+    directory: Path
+    log: Path
+    time_limit_s: float
+    cancel: threading.Event
+    exit: Exit | None = None
+    command: str = ""
+
+    def run(self, launch: Launch) -> Exit:
+        self.command = launch.shell_command()
+        self.exit = supervise(launch, self.directory, self.log, self.time_limit_s, self.cancel)
+        return self.exit
+
+    def log_tail(self) -> str:
+        return tail(self.log) if self.log.exists() else ""
+
+
+class Adapter(Protocol):
+    def verify(self, job: Job) -> None:
+        """Raise HostError unless this host has what the job needs."""
+
+    def run(self, job: Job, bench: Bench) -> Result:
+        """Run the job and judge it. Time limits and kills are judged by the caller."""
+
+
+def adapter_for(job: Job) -> Adapter:
+    return cast(Adapter, importlib.import_module(_MODULES[job.kind]))

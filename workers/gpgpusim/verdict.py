@@ -1,0 +1,120 @@
+"""Turns what a log and a power report say into an outcome and figures."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+from warpsweep.workers.gpgpusim.log import FATAL_TEXT, Log
+from warpsweep.workers.gpgpusim.power import PowerReport
+from warpsweep.workers.job import Outcome, Result
+from warpsweep.workers.text import to_number
+
+
+def judge(log: Log, failed_exit: str | None = None) -> Result:
+    """`failed_exit` describes the exit status, where it is known and not acceptable."""
+    outcome, reason = _outcome(log, failed_exit)
+    result = Result(outcome, reason, needs=log.needs)
+    if outcome in (Outcome.OK, Outcome.LIMIT) and _has_figures(log):
+        result.metrics, result.launches = _figures(log), log.launches
+    return result
+
+
+def is_whole(log: Log) -> bool:
+    return _gap(log) is None
+
+
+def _outcome(log: Log, failed_exit: str | None) -> tuple[Outcome, str]:
+    for text, outcome in FATAL_TEXT.items():
+        if text in log.fatal:
+            return outcome, log.fatal[text]
+    if log.capped and _has_figures(log) and not log.block_open:
+        return Outcome.LIMIT, "the cycle or instruction cap was reached"
+    if log.version is None and not log.blocks:
+        how = f" and ended with {failed_exit}" if failed_exit else ""
+        return Outcome.NO_SIMULATION, f"the program never loaded the simulator{how}"
+    if failed_exit:
+        return Outcome.CRASHED, failed_exit
+    if not log.started and not log.reported and log.exited:
+        return Outcome.NO_SIMULATION, "the simulator started, but no kernel was launched"
+    if gap := _gap(log):
+        return Outcome.INCOMPLETE, gap
+    return Outcome.OK, ""
+
+
+def _gap(log: Log) -> str | None:
+    if log.version is None:
+        return "the start of the log is missing"
+    if log.core_mhz is None:
+        return "the log ends before the simulator has started"
+    if log.block_open:
+        return "the log ends inside a block of statistics"
+    if log.reported < log.started:
+        return f"the log has statistics for {log.reported} of {log.started} kernel launches"
+    if not log.reported or not _has_figures(log):
+        return "the log gives no count of instructions and cycles"
+    if log.version >= (4, 0) and not log.exited:
+        return "the log ends before the program does, so later kernels may be missing"
+    return None
+
+
+def _has_figures(log: Log) -> bool:
+    return bool(log.core_mhz and log.totals.get("cycles") and "instructions" in log.totals)
+
+
+def _figures(log: Log) -> dict[str, float]:
+    assert log.core_mhz
+    hertz, totals = log.core_mhz * 1e6, log.totals
+    ipc = totals["instructions"] / totals["cycles"]
+    rates = {
+        name.replace("_misses", "_miss_rate"): totals[name] / accesses
+        for name in totals
+        if name.endswith("_misses") and (accesses := totals.get(name[:-6] + "accesses"))
+    }
+    return {
+        **totals,
+        **rates,
+        # Concurrent kernels are named in several blocks.
+        "kernels": min(log.reported, log.started or log.reported),
+        "core_mhz": log.core_mhz,
+        "ipc": ipc,
+        "ips": ipc * hertz,
+        "time_s": totals["cycles"] / hertz,
+    }
+
+
+def add_power(result: Result, report: PowerReport) -> None:
+    """Components are averaged over the kernels, weighted by their cycles."""
+    weighted: Counter[str] = Counter()
+    cycles = 0
+    for launch in result.launches:
+        if launch["block"] <= len(report.by_block) and "cycles" in launch:
+            watts = report.by_block[launch["block"] - 1]
+            launch.update(watts)
+            cycles += launch["cycles"] if watts else 0
+            weighted.update({name: value * launch["cycles"] for name, value in watts.items()})
+    if report.average_w is None:
+        return
+    if cycles and report.blocks == len(report.by_block):
+        result.metrics |= {name: total / cycles for name, total in weighted.items()}
+    result.metrics["power_w"] = report.average_w
+    if report.peak_w:
+        result.metrics["peak_power_w"] = report.peak_w
+
+
+def echo_mismatch(written: Mapping[str, str], log: Log) -> str | None:
+    """The first option that the simulator read differently from how it was written."""
+    for option, value in written.items():
+        echoed = log.options.get(option)
+        if echoed is None:
+            return f"{option} was written, but the simulator does not list it"
+        if not _same_setting(value, echoed):
+            return f"{option} was written as {value}, but the simulator read {echoed}"
+    return None
+
+
+def _same_setting(written: str, echoed: str) -> bool:
+    first, second = to_number(written), to_number(echoed)
+    if first is None or second is None:
+        return written.split() == echoed.split()
+    # Floating-point options are echoed to six digits.
+    return math.isclose(first, second, rel_tol=0 if echoed.lstrip("-").isdigit() else 1e-5)

@@ -1,0 +1,81 @@
+"""What the driver sends to a worker, and what comes back."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    INFEASIBLE = "infeasible"
+    DEADLOCK = "deadlock"
+    LIMIT = "limit"
+    BAD_CONFIG = "bad_config"
+    CRASHED = "crashed"
+    NO_SIMULATION = "no_simulation"
+    INCOMPLETE = "incomplete"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    LOST = "lost"
+    WRONG_OUTPUT = "wrong_output"
+
+
+class HostError(Exception):
+    """This host cannot run the job as it stands, which says nothing about the design."""
+
+    exit_code = 2
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A regular expression whose first group is a number, in the log or in a file of the run."""
+
+    regex: str
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One benchmark on one design."""
+
+    kind: str
+    argv: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    root: str | None = None  # the simulator's installation
+    files: dict[str, str] = field(default_factory=dict)  # name in the run directory -> text
+    inputs: dict[str, str] = field(default_factory=dict)  # name in the run directory -> path
+    digests: dict[str, str] = field(default_factory=dict)  # path -> what it must hold
+    patterns: dict[str, Pattern] = field(default_factory=dict)
+    expect: str | None = None
+    exit_codes: tuple[int, ...] = (0,)
+    settings: dict[str, Any] = field(default_factory=dict)  # for this kind's adapter alone
+
+
+@dataclass(frozen=True)
+class Order:
+    """One attempt at a job."""
+
+    token: str
+    campaign: str
+    job: Job
+    time_limit_s: float
+    keep_logs: str = "all"
+    send_log: bool = False
+    stored: tuple[str, ...] = ()  # earlier attempts that the host may now forget
+
+
+@dataclass
+class Result:
+    outcome: Outcome
+    reason: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    launches: list[dict[str, Any]] = field(default_factory=list)
+    needs: list[dict[str, Any]] = field(default_factory=list)
+    command: str = ""
+    log_tail: str = ""
+    log_path: str | None = None
+    packed_log: bytes | None = None
+    wall_s: float | None = None
+    peak_rss: int | None = None
+    blameless: bool = False  # the attempt ended for a reason outside the run
+    host_fault: bool = False

@@ -1,0 +1,1 @@
+"""Owning a simulator's processes from start to end."""
