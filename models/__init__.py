@@ -9,8 +9,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from warpsweep.models.domain import Derived, Domain, Factor, Scaling
     from warpsweep.models.errors import ModelInputError
-    from warpsweep.models.fitting import LEARNERS, fit
-    from warpsweep.models.metrics import mean_error_pct
+    from warpsweep.models.fitting import FEWEST_ROWS, LEARNERS, fit
+    from warpsweep.models.metrics import mean_error_pct, rank_correlation
+    from warpsweep.models.published.plackett_burman import plackett_burman, plackett_burman_effects
+    from warpsweep.models.published.rankings import (
+        average_importance,
+        average_interactions,
+        interaction_intensity,
+        tree_importance,
+    )
+    from warpsweep.models.published.studies import (
+        case_study,
+        fit_group,
+        group_domain,
+        learning_curve,
+        one_at_a_time_effects,
+    )
     from warpsweep.models.sensitivity.curves import effect_curve, response_surface
     from warpsweep.models.sensitivity.explanation import Explanation, explain
     from warpsweep.models.storage import load
@@ -19,8 +33,22 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "domain": ("Derived", "Domain", "Factor", "Scaling"),
     "errors": ("ModelInputError",),
-    "fitting": ("LEARNERS", "fit"),
-    "metrics": ("mean_error_pct",),
+    "fitting": ("FEWEST_ROWS", "LEARNERS", "fit"),
+    "metrics": ("mean_error_pct", "rank_correlation"),
+    "published.plackett_burman": ("plackett_burman", "plackett_burman_effects"),
+    "published.rankings": (
+        "average_importance",
+        "average_interactions",
+        "interaction_intensity",
+        "tree_importance",
+    ),
+    "published.studies": (
+        "case_study",
+        "fit_group",
+        "group_domain",
+        "learning_curve",
+        "one_at_a_time_effects",
+    ),
     "sensitivity.curves": ("effect_curve", "response_surface"),
     "sensitivity.explanation": ("Explanation", "explain"),
     "storage": ("load",),
@@ -28,6 +56,7 @@ _EXPORTS = {
 }
 
 __all__ = [
+    "FEWEST_ROWS",
     "LEARNERS",
     "Derived",
     "Domain",
@@ -36,12 +65,24 @@ __all__ = [
     "ModelInputError",
     "Scaling",
     "Surrogate",
+    "average_importance",
+    "average_interactions",
+    "case_study",
     "effect_curve",
     "explain",
     "fit",
+    "fit_group",
+    "group_domain",
+    "interaction_intensity",
+    "learning_curve",
     "load",
     "mean_error_pct",
+    "one_at_a_time_effects",
+    "plackett_burman",
+    "plackett_burman_effects",
+    "rank_correlation",
     "response_surface",
+    "tree_importance",
 ]
 
 

@@ -43,7 +43,7 @@ class Factor:
             low, high = float(min(self.levels)), float(max(self.levels))
             return low + quantiles * (high - low)
         levels = self.grid()
-        return levels[np.minimum((quantiles * len(levels)).astype(int), len(levels) - 1)]
+        return np.take(levels, (quantiles * len(levels)).astype(int), mode="clip")
 
     def grid(self, points: int = 9) -> NDArray[Any]:
         """Every level, or `points` even steps over a continuous range."""
@@ -57,6 +57,7 @@ class Factor:
         if self.name not in table.columns:
             raise ModelInputError(f"the table has no column {self.name!r}; add this parameter")
         column = table[self.name]
+        values: pd.Series[Any]
         if self.categorical:
             values = column.astype(str)
             bad = ~values.isin(self.grid()).to_numpy()

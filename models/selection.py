@@ -12,8 +12,8 @@ from warpsweep.models.learners.blend import REGRESSORS, Blend
 
 FOLDS = 5
 COVERAGE = 0.9
-# More folds add little once this many rows have been held out.
-ENOUGH_HELD_OUT = 400
+# Folds are held out until one of these pairs of (folds, rows) is reached: more add little.
+ENOUGH_HELD_OUT = ((3, 120), (1, 2000))
 # From this many designs on, a hash alone fills the folds evenly enough.
 STABLE_FOLD_DESIGNS = 100
 # The second learner joins only if it cuts the held-out error by this many standard errors.
@@ -39,8 +39,10 @@ class Folds:
     def held_out(self) -> list[NDArray[np.intp]]:
         parts: list[NDArray[np.intp]] = []
         for fold in np.unique(self.of_row):
-            if sum(map(len, parts)) < ENOUGH_HELD_OUT:
-                parts.append(np.flatnonzero(self.of_row == fold))
+            parts.append(np.flatnonzero(self.of_row == fold))
+            held = sum(map(len, parts))
+            if any(len(parts) >= folds and held >= rows for folds, rows in ENOUGH_HELD_OUT):
+                break
         return parts
 
 

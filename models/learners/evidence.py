@@ -1,4 +1,4 @@
-"""Tunes a kernel by its posterior probability, under a prior that most inputs do nothing."""
+"""How well a kernel explains the rows, and the steps that improve it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,20 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit
 
 from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples
 from warpsweep.models.learners.kernel import JITTER, Kernel
+from warpsweep.models.learners.prior import SPARSITY, prior_cost
 
-# An input costs nothing below this log relevance, and SPARSITY nats for each unit above it.
-FREE_RELEVANCE = -8.0
-SPARSITY = 0.6
-MINOR_HANDICAP = 3.0
-# Normal priors: the spread of the input bends and noise slopes; then Kernel.shared.
-INPUT_SPREADS = np.array([[2.0], [0.5]])
-SHARED_MEANS = np.array([0.0, -5.0, 0.0])
-SHARED_SPREADS = np.array([1.5, 1.0, 0.15])
 # Degrees of freedom of the Student-t noise. Simulators have rare, large scheduling accidents.
 TAIL = 3.0
 # An input stays only if it raises the log likelihood by this much.
@@ -28,15 +20,9 @@ WORTH_KEEPING = 2.0
 TOLERANCE = 1e-4
 
 
-def first_guess(minor: NDArray[np.bool_]) -> Kernel:
-    per_input = np.zeros((4, len(minor)))
-    per_input[0], per_input[1] = -2 - MINOR_HANDICAP * minor, -4
-    return Kernel.of(per_input, np.array([0.0, -4.0, 0.0]))
-
-
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """How well a kernel explains the examples. `inflation` multiplies each row's noise."""
+    """A kernel on some rows. `inflation` multiplies each row's noise."""
 
     kernel: Kernel
     examples: Examples
@@ -84,6 +70,11 @@ class Evidence:
         volume = np.log(np.diag(self.cholesky)).sum()
         return float(self.target[0] @ self.weights / 2 + volume - jacobian)
 
+    def cost(self) -> float:
+        """The negative log posterior, with what it costs to call rows outliers."""
+        outliers = TAIL / 2 * (np.log(self.inflation) + 1 / self.inflation).sum()
+        return float(self.misfit() + prior_cost(self.kernel, self.examples.minor)[0] + outliers)
+
     def gradient(self) -> Floats:
         kernel, (warped, by_bend), (matern, slope) = self.kernel, self.inputs, self.matern
         # Twice the derivative of the misfit by each entry of the covariance.
@@ -103,7 +94,7 @@ class Evidence:
         by_target_bend = self.weights @ self.target[1] - self.examples.y.sum()
         return np.concatenate([*per_input, [by_amplitude, by_noise.sum(), by_target_bend]])
 
-    def tuned(self, steps: int) -> "Evidence":
+    def tuned(self, steps: int, sparsity: float = SPARSITY) -> "Evidence":
         width = self.examples.x.shape[1]
         # In units of their priors' spreads the hyperparameters are about equally stiff.
         units = Kernel.of(np.tile([[2.0], [2.0], [1.0], [0.4]], width), np.array([1, 0.4, 0.04]))
@@ -112,7 +103,7 @@ class Evidence:
 
         def objective(point: Floats) -> tuple[float, Floats]:
             trial = Evidence(Kernel(point * units.vector), self.examples, self.inflation)
-            cost, by_prior = prior_cost(trial.kernel, self.examples.minor)
+            cost, by_prior = prior_cost(trial.kernel, self.examples.minor, sparsity)
             return trial.misfit() + cost, (trial.gradient() + by_prior) * units.vector
 
         best = minimize(
@@ -153,13 +144,3 @@ class Evidence:
             else:
                 kept[column] = True
         return kept
-
-
-def prior_cost(kernel: Kernel, minor: NDArray[np.bool_]) -> tuple[float, Floats]:
-    """The negative log prior and its gradient."""
-    excess = (kernel.per_input[:2] - FREE_RELEVANCE + MINOR_HANDICAP * minor) / 2
-    shapes = kernel.per_input[2:] / INPUT_SPREADS
-    shared = (kernel.shared - SHARED_MEANS) / SHARED_SPREADS
-    cost = 2 * SPARSITY * np.logaddexp(0, excess).sum() + ((shapes**2).sum() + shared @ shared) / 2
-    per_input = np.vstack([SPARSITY * expit(excess), shapes / INPUT_SPREADS])
-    return float(cost), Kernel.of(per_input, shared / SHARED_SPREADS).vector

@@ -11,14 +11,21 @@ from scipy.linalg import solve_triangular
 
 from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples, Regressor
-from warpsweep.models.learners.evidence import Evidence, first_guess
+from warpsweep.models.learners.evidence import Evidence
 from warpsweep.models.learners.kernel import Kernel
+from warpsweep.models.learners.prior import DETAILED, SMOOTH, revived
 
 # The cost is cubic in the rows, and tuning pays it at every step.
 MOST_TUNING_ROWS = 500
 MOST_ROWS = 1500
 # Covariance entries computed at a time: few enough to stay in cache.
 BLOCK = 16_000
+
+
+def _refined(rough: Evidence) -> Evidence:
+    examples, inflation = rough.examples, rough.discounting_outliers().inflation
+    kernel = revived(rough.kernel, examples.minor)
+    return Evidence(kernel, examples, inflation).tuned(35).discounting_outliers()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +39,25 @@ class GaussianProcess(Regressor):
 
     @classmethod
     def fit(cls, examples: Examples, seed: int) -> Self:
-        return cls._fit_from(first_guess(examples.minor), examples, seed)
+        few = examples.at_most(MOST_TUNING_ROWS, seed)
+        rough = [
+            Evidence(start.kernel(few.minor), few, np.ones(len(few))).tuned(20, start.sparsity)
+            for start in (DETAILED, SMOOTH)
+        ]
+        return cls._finish(min(map(_refined, rough), key=Evidence.cost), examples, seed)
 
     def refit(self, examples: Examples, seed: int) -> Self:
-        # Inputs that were dropped or faint start afresh, since new rows may show their effect.
-        per_input = first_guess(examples.minor).per_input - [[3], [3], [0], [0]]
-        floor = per_input[:2].copy()
+        few = examples.at_most(MOST_TUNING_ROWS, seed)
+        per_input = SMOOTH.kernel(few.minor).per_input
         per_input[:, self.used] = self.kernel.per_input
-        per_input[:2] = np.maximum(per_input[:2], floor)
-        return self._fit_from(Kernel.of(per_input, self.kernel.shared), examples, seed)
+        rough = Evidence(Kernel.of(per_input, self.kernel.shared), few, np.ones(len(few)))
+        return self._finish(_refined(rough), examples, seed)
 
     @classmethod
-    def _fit_from(cls, start: Kernel, examples: Examples, seed: int) -> Self:
-        few = examples.at_most(MOST_TUNING_ROWS, seed)
-        evidence = Evidence(start, few, np.ones(len(few))).tuned(60).discounting_outliers()
+    def _finish(cls, evidence: Evidence, examples: Examples, seed: int) -> Self:
         used = evidence.useful_inputs()
         evidence = evidence.only(used).tuned(20)
-        if len(few) < len(examples):
+        if len(evidence.examples) < len(examples):
             many = examples.at_most(MOST_ROWS, seed)
             narrow = Examples(many.x[:, used], many.y, many.minor[used])
             evidence = Evidence(evidence.kernel, narrow, np.ones(len(many)))

@@ -1,0 +1,130 @@
+"""QIG's group model, learning curve, case study and one-at-a-time validation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from warpsweep.models.domain import Domain, Factor
+from warpsweep.models.errors import ModelInputError
+from warpsweep.models.fitting import fit, training_rows
+from warpsweep.models.metrics import mean_error_pct
+from warpsweep.models.surrogate import Surrogate
+
+
+def group_domain(domain: Domain, members: Sequence[str], by: str = "benchmark") -> Domain:
+    """`domain` with the member as one more parameter: what `load` needs for a group model."""
+    return replace(domain, factors=(*domain.factors, Factor(by, tuple(sorted(members)))))
+
+
+def fit_group(
+    rows: pd.DataFrame,
+    target: str,
+    domain: Domain,
+    *,
+    by: str = "benchmark",
+    relative: bool = False,
+    learner: str = "sgbrt",
+    seed: int = 0,
+) -> Surrogate:
+    """One model of several benchmarks' rows.
+
+    If `relative`, each member's target is divided by its mean magnitude, so that the fastest
+    member does not decide the ranking alone.
+    """
+    members = [str(member) for member in Domain.from_table(rows, [by]).factors[0].levels]
+    domain = group_domain(domain, members, by)
+    designs, measured = training_rows(rows, target, domain)
+    if relative:
+        sizes = pd.Series(np.abs(measured)).groupby(designs[by]).transform("mean")
+        measured = measured / sizes.replace(0, 1).to_numpy()
+    return fit(designs.assign(**{target: measured}), target, domain, learner=learner, seed=seed)
+
+
+def learning_curve(
+    rows: pd.DataFrame,
+    target: str,
+    domain: Domain,
+    *,
+    learner: str = "auto",
+    start: int = 80,
+    step: int = 40,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`rows, test_rows, error_pct`: trained on the first rows, tested on a quarter as many more."""
+    if start < 1 or step < 1:
+        raise ModelInputError(f"cannot count from {start} rows by {step}; make both positive")
+    designs, measured = training_rows(rows, target, domain)
+    table = designs.assign(**{target: measured})
+    points = []
+    for size in range(start, len(table) * 4 // 5 + 1, step):
+        model = fit(table[:size], target, domain, learner=learner, seed=seed, validate=False)
+        test = table[size : size + size // 4]
+        points.append((size, len(test), mean_error_pct(model.mean(test), test[target])))
+    if not points:
+        raise ModelInputError(
+            f"{len(table)} rows are too few to train on {start} and test on a quarter as many; "
+            "collect more or start lower"
+        )
+    return pd.DataFrame(points, columns=["rows", "test_rows", "error_pct"])
+
+
+def case_study(
+    surrogate: Surrogate,
+    baseline: Mapping[str, Any],
+    a: str,
+    b: str,
+    *,
+    maximize: bool = True,
+    measure: Callable[[pd.DataFrame], ArrayLike] | None = None,
+) -> pd.DataFrame:
+    """The baseline, then `a` alone, `b` alone and both at their best feasible pair of values.
+
+    Columns: `change`, the design, `value` and `gain_pct`. The values are predictions, or what
+    `measure` returns for the four designs; NaN where one is infeasible.
+    """
+    if a == b:
+        raise ModelInputError(f"a case study needs two parameters, not {a!r} twice; name another")
+    domain = surrogate.domain
+    origin = domain.read(pd.DataFrame([baseline]))
+    levels = pd.MultiIndex.from_product([domain.factor(a).grid(), domain.factor(b).grid()])
+    cells = levels.to_frame(index=False, name=[a, b]).merge(
+        origin.drop(columns=[a, b]), how="cross"
+    )
+    cells = cells[domain.admits(cells)]
+    if cells.empty or not domain.admits(origin)[0]:
+        raise ModelInputError(
+            f"the baseline {dict(baseline)} or all its changes are infeasible; choose another"
+        )
+    best = cells.iloc[int(np.argmax(surrogate.mean(cells) * (1 if maximize else -1)))]
+    changes = {"baseline": [], a: [a], b: [b], "together": [a, b]}
+    designs = pd.concat(
+        [origin.assign(**{name: best[name] for name in names}) for names in changes.values()],
+        ignore_index=True,
+    )
+    values = np.where(domain.admits(designs), (measure or surrogate.mean)(designs), np.nan)
+    designs.insert(0, "change", list(changes))
+    return designs.assign(value=values, gain_pct=100 * (values - values[0]) / abs(values[0]))
+
+
+def one_at_a_time_effects(
+    runs: pd.DataFrame, target: str, *, changed: str = "changed"
+) -> "pd.Series[float]":
+    """Each parameter's range of the target with the others at the baseline, largest first.
+
+    The column `changed` names the parameter that a run moved, and is empty for the baseline,
+    which stands in for an end that has no run of its own. A failed end (no target) gives NaN.
+    """
+    for column in (changed, target):
+        if column not in runs.columns:
+            raise ModelInputError(f"the one-at-a-time runs have no column {column!r}; add it")
+    is_baseline = runs[changed].fillna("") == ""
+    baseline = runs.loc[is_baseline, target].astype(float).mean()
+    effects = {
+        name: np.ptp(ends.to_numpy(dtype=float) if len(ends) > 1 else [ends.iloc[0], baseline])
+        for name, ends in runs[~is_baseline].groupby(changed)[target]
+    }
+    return pd.Series(effects, dtype=float).sort_values(ascending=False)
