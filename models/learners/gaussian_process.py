@@ -15,7 +15,8 @@ from warpsweep.models.learners.evidence import Evidence
 from warpsweep.models.learners.kernel import Kernel
 from warpsweep.models.learners.prior import DETAILED, SMOOTH, revived
 
-# The cost is cubic in the rows, and tuning pays it at every step.
+# The cost is cubic in the rows, so a few find the mode, more tune it and the most predict.
+MOST_SEARCH_ROWS = 120
 MOST_TUNING_ROWS = 500
 MOST_ROWS = 1500
 # Covariance entries computed at a time: few enough to stay in cache.
@@ -39,9 +40,11 @@ class GaussianProcess(Regressor):
 
     @classmethod
     def fit(cls, examples: Examples, seed: int) -> Self:
-        few = examples.at_most(MOST_TUNING_ROWS, seed)
+        if len(examples) > MOST_SEARCH_ROWS:
+            return cls.fit(examples.at_most(MOST_SEARCH_ROWS, seed), seed).refit(examples, seed)
+        even = np.ones(len(examples))
         rough = [
-            Evidence(start.kernel(few.minor), few, np.ones(len(few))).tuned(20, start.sparsity)
+            Evidence(start.kernel(examples.minor), examples, even).tuned(20, start.sparsity)
             for start in (DETAILED, SMOOTH)
         ]
         return cls._finish(min(map(_refined, rough), key=Evidence.cost), examples, seed)

@@ -1,0 +1,122 @@
+"""Error, interval coverage and rank correlation on the recorded GTX480 runs.
+
+Each benchmark's first n successful rows train a model and its last 60 test it, in the recorded
+order and then in reshuffled ones. Figures are means over the five benchmarks.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from gtx480 import RECORDING, declared_domain, successful_runs
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+from warpsweep import models
+from warpsweep.models.encoding import Encoding
+
+SIZES = (30, 60, 120, 240)
+TEST_ROWS = 60
+Predictor = Callable[[pd.DataFrame], np.ndarray]
+Figure = tuple[str, str, float]  # table, method, value
+
+
+def textbook_process(train: pd.DataFrame, target: str, domain: models.Domain) -> Predictor:
+    """scikit-learn's Matern 5/2 process with a length for each input, on logs."""
+    designs, measured = domain.read(train), train[target].to_numpy(dtype=float)
+    encoding = Encoding.learn(designs, measured, domain, structured=True)
+    lengths = np.full(len(encoding.columns), 2.0)
+    kernel = ConstantKernel() * Matern(lengths, (0.05, 1e3), nu=2.5) + WhiteKernel(1e-2, (1e-6, 1))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        process = GaussianProcessRegressor(kernel).fit(
+            encoding.inputs(designs), encoding.target(designs, measured)
+        )
+    return lambda test: encoding.measured(test, process.predict(encoding.inputs(test)))
+
+
+def ours(learner: str, train: pd.DataFrame, target: str, domain: models.Domain) -> Predictor:
+    return models.fit(train, target, domain, learner=learner, validate=False).mean
+
+
+# Name, how it is fitted, and whether it is told the declared facts.
+BASELINES = (
+    ("Starchart", partial(ours, "starchart"), False),
+    ("ANN", partial(ours, "ann"), False),
+    ("SVM", partial(ours, "svm"), False),
+    ("SGBRT", partial(ours, "sgbrt"), False),
+    ("XGBoost on logs", partial(ours, "xgboost"), False),
+    ("XGBoost on logs, facts", partial(ours, "xgboost"), True),
+    ("textbook GP", textbook_process, False),
+    ("textbook GP, facts", textbook_process, True),
+    ("our GP, no facts", partial(ours, "gp"), False),
+)
+
+
+def errors(
+    train: pd.DataFrame, test: pd.DataFrame, model: models.Surrogate, baselines: bool
+) -> Iterator[Figure]:
+    target, measured = model.target, test[model.target]
+    table = f"{target} error, %"
+    plain = replace(model.domain, derived=(), scaling=None)
+    for name, fit, facts in BASELINES if baselines else ():
+        predict = fit(train, target, model.domain if facts else plain)
+        yield table, name, models.mean_error_pct(predict(test), measured)
+    answer = model.predict(test)
+    yield table, "default", models.mean_error_pct(answer.predicted, measured)
+    yield table, "default, as it estimates", model.cv_error_pct or np.nan
+    yield "90% intervals cover, %", target, 100 * measured.between(answer.low, answer.high).mean()
+
+
+def rankings(train: pd.DataFrame, model: models.Surrogate, truth: pd.Series) -> Iterator[Figure]:
+    trees = models.fit(train, model.target, model.domain, learner="sgbrt", validate=False)
+    importances = {
+        "SGBRT, paper's form": models.tree_importance(trees, "paper"),
+        "SGBRT, Friedman's form": models.tree_importance(trees, "friedman"),
+        "default": models.explain(model).importance,
+    }
+    for name, importance in importances.items():
+        percent = importance.set_index("parameter").percent
+        yield "rank correlation with one-at-a-time", name, models.rank_correlation(percent, truth)
+        yield "importance of L1tex and L1con, %", name, percent[["L1tex", "L1con"]].sum()
+
+
+def measure(reshuffles: int, baselines: bool) -> Iterator[tuple[object, ...]]:
+    one_at_a_time = pd.read_csv(RECORDING / "one-at-a-time.csv").groupby("benchmark")
+    for benchmark, runs in successful_runs().items():
+        truth = models.one_at_a_time_effects(one_at_a_time.get_group(benchmark), "ips")
+        for shuffle in range(reshuffles + 1):
+            print(f"{benchmark}: order {shuffle + 1} of {reshuffles + 1}", file=sys.stderr)
+            rows = runs.sample(frac=1, random_state=shuffle) if shuffle else runs
+            order = f"mean of {reshuffles} reshuffles" if shuffle else "recorded order"
+            for target in ("ips", "power_w"):
+                domain = declared_domain(benchmark, target)
+                for size in SIZES:
+                    train, test = rows[:size], rows[-TEST_ROWS:]
+                    model = models.fit(train, target, domain)
+                    figures = list(errors(train, test, model, baselines))
+                    figures += rankings(train, model, truth) if target == "ips" else ()
+                    yield from ((order, size, *figure) for figure in figures)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--reshuffles", type=int, default=10)
+    parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
+    options = parser.parse_args()
+    figures = pd.DataFrame(
+        measure(options.reshuffles, options.baselines),
+        columns=["order", "training runs", "table", "method", "value"],
+    )
+    for title, rows in figures.groupby("table", sort=False):
+        table = rows.pivot_table("value", "method", ["order", "training runs"], sort=False)
+        print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format)}")
+
+
+if __name__ == "__main__":
+    main()

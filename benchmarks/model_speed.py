@@ -1,0 +1,86 @@
+"""CPU time of fitting and explaining, beside a peer's fit on the same rows in the same run.
+
+With the path of the UCI "SGEMM GPU kernel performance" zip, also time and memory on that table.
+"""
+
+import argparse
+import resource
+import sys
+import time
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xgboost
+from accuracy import textbook_process
+from gtx480 import declared_domain, successful_runs
+from threadpoolctl import threadpool_limits
+
+from warpsweep import models
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def compare(rows: pd.DataFrame, target: str, domain: models.Domain, peer: Callable) -> dict:
+    start = time.process_time()
+    model = models.fit(rows, target, domain)
+    fitting = time.process_time() - start
+    explaining = cpu_seconds(lambda: models.explain(model))
+    return {
+        "fit, s": fitting,
+        "explain, s": explaining,
+        "both / peer's fit": (fitting + explaining) / cpu_seconds(peer),
+        "held-out error, %": model.cv_error_pct,
+    }
+
+
+def recorded_runs() -> pd.DataFrame:
+    figures = {}
+    for benchmark, runs in successful_runs().items():
+        for target in ("ips", "power_w"):
+            given = (runs[:240], target, declared_domain(benchmark, target))
+            earlier = models.fit(runs[:200], *given[1:])
+            figures[benchmark, target] = {
+                **compare(*given, peer=partial(textbook_process, *given)),
+                "warm refit, s": cpu_seconds(partial(models.fit, *given, previous=earlier)),
+            }
+    return pd.DataFrame(figures).T
+
+
+def sgemm(path: Path) -> pd.Series:
+    with zipfile.ZipFile(path) as archive:
+        name = next(n for n in archive.namelist() if n.endswith("/sgemm_product.csv"))
+        table = pd.read_csv(archive.open(name))
+    designs, time_ms = table.iloc[:, :14], table.iloc[:, 14:].mean(axis=1)
+    peer = xgboost.XGBRegressor(n_estimators=500, max_depth=10, learning_rate=0.1, n_jobs=1)
+    figures = compare(
+        designs.assign(time_ms=time_ms),
+        "time_ms",
+        models.Domain.from_table(designs, designs.columns),
+        peer=lambda: peer.fit(designs, np.log(time_ms)),
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return pd.Series({**figures, "peak MB": peak / (2**20 if sys.platform == "darwin" else 2**10)})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sgemm", type=Path, metavar="ZIP")
+    options = parser.parse_args()
+    with threadpool_limits(1):
+        print("240 runs; the peer is scikit-learn's Gaussian process")
+        print(recorded_runs().agg(["mean", "max"]).round(2).to_string())
+        if options.sgemm:
+            print("\nSGEMM; the peer is one XGBoost fit")
+            print(sgemm(options.sgemm).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
