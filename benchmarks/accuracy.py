@@ -21,7 +21,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from warpsweep import models
 from warpsweep.models.encoding import Encoding
 
-SIZES = (30, 60, 120, 240)
+SIZES = {"ips": (30, 60, 120, 240), "power_w": (30, 240)}
 TEST_ROWS = 60
 Predictor = Callable[[pd.DataFrame], np.ndarray]
 Figure = tuple[str, str, float]  # table, method, value
@@ -73,13 +73,15 @@ def errors(
     yield "90% intervals cover, %", target, 100 * measured.between(answer.low, answer.high).mean()
 
 
-def rankings(train: pd.DataFrame, model: models.Surrogate, truth: pd.Series) -> Iterator[Figure]:
-    trees = models.fit(train, model.target, model.domain, learner="sgbrt", validate=False)
-    importances = {
-        "SGBRT, paper's form": models.tree_importance(trees, "paper"),
-        "SGBRT, Friedman's form": models.tree_importance(trees, "friedman"),
-        "default": models.explain(model).importance,
-    }
+def rankings(
+    train: pd.DataFrame, model: models.Surrogate, truth: pd.Series, baselines: bool
+) -> Iterator[Figure]:
+    importances = {}
+    if baselines:
+        trees = models.fit(train, model.target, model.domain, learner="sgbrt", validate=False)
+        importances["SGBRT, paper's form"] = models.tree_importance(trees, "paper")
+        importances["SGBRT, Friedman's form"] = models.tree_importance(trees, "friedman")
+    importances["default"] = models.explain(model).importance
     for name, importance in importances.items():
         percent = importance.set_index("parameter").percent
         yield "rank correlation with one-at-a-time", name, models.rank_correlation(percent, truth)
@@ -94,13 +96,17 @@ def measure(reshuffles: int, baselines: bool) -> Iterator[tuple[object, ...]]:
             print(f"{benchmark}: order {shuffle + 1} of {reshuffles + 1}", file=sys.stderr)
             rows = runs.sample(frac=1, random_state=shuffle) if shuffle else runs
             order = f"mean of {reshuffles} reshuffles" if shuffle else "recorded order"
-            for target in ("ips", "power_w"):
+            for target, sizes in SIZES.items():
                 domain = declared_domain(benchmark, target)
-                for size in SIZES:
+                for size in sizes:
                     train, test = rows[:size], rows[-TEST_ROWS:]
                     model = models.fit(train, target, domain)
-                    figures = list(errors(train, test, model, baselines))
-                    figures += rankings(train, model, truth) if target == "ips" else ()
+                    # The baselines take most of the time, so reshuffles repeat the main ones only.
+                    main = target == "ips"
+                    figures = list(errors(train, test, model, baselines and (main or not shuffle)))
+                    figures += (
+                        rankings(train, model, truth, baselines and not shuffle) if main else ()
+                    )
                     yield from ((order, size, *figure) for figure in figures)
 
 
@@ -115,7 +121,7 @@ def main() -> None:
     )
     for title, rows in figures.groupby("table", sort=False):
         table = rows.pivot_table("value", "method", ["order", "training runs"], sort=False)
-        print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format)}")
+        print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='-')}")
 
 
 if __name__ == "__main__":

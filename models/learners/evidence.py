@@ -1,6 +1,6 @@
 """How well a kernel explains the rows, and the steps that improve it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,10 @@ class Evidence:
         outliers = TAIL / 2 * (np.log(self.inflation) + 1 / self.inflation).sum()
         return float(self.misfit() + prior_cost(self.kernel, self.examples.minor)[0] + outliers)
 
+    def unexplained(self) -> float:
+        """The share of the target's variance that leave-one-out predictions miss."""
+        return float(np.mean((self.weights / np.diag(self.precision)) ** 2))
+
     def gradient(self) -> Floats:
         kernel, (warped, by_bend), (matern, slope) = self.kernel, self.inputs, self.matern
         # Twice the derivative of the misfit by each entry of the covariance.
@@ -101,8 +105,11 @@ class Evidence:
         least = Kernel.of(np.tile([[-16], [-16], [-8], [-4]], width), np.array([-12, -16, -1.5]))
         most = Kernel.of(np.tile([[6], [6], [8], [4]], width), np.array([8, 2, 1.5]))
 
+        def at(point: Floats) -> Evidence:
+            return replace(self, kernel=replace(self.kernel, vector=point * units.vector))
+
         def objective(point: Floats) -> tuple[float, Floats]:
-            trial = Evidence(Kernel(point * units.vector), self.examples, self.inflation)
+            trial = at(point)
             cost, by_prior = prior_cost(trial.kernel, self.examples.minor, sparsity)
             return trial.misfit() + cost, (trial.gradient() + by_prior) * units.vector
 
@@ -114,7 +121,7 @@ class Evidence:
             bounds=Bounds(least.vector / units.vector, most.vector / units.vector),
             options={"maxiter": steps, "ftol": TOLERANCE, "maxcor": 20},
         )
-        return Evidence(Kernel(best.x * units.vector), self.examples, self.inflation)
+        return at(best.x)
 
     def discounting_outliers(self, rounds: int = 3) -> "Evidence":
         """Expectation-maximisation steps towards Student-t noise."""

@@ -1,7 +1,7 @@
 """A sparse, warped Gaussian process with heavy-tailed noise: the best learner on few rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples, Regressor
 from warpsweep.models.learners.evidence import Evidence
 from warpsweep.models.learners.kernel import Kernel
-from warpsweep.models.learners.prior import DETAILED, SMOOTH, revived
+from warpsweep.models.learners.prior import DETAILED, PLAIN, RUGGED, Start, revived, smoothed
 
 # The cost is cubic in the rows, so a few find the mode, more tune it and the most predict.
 MOST_SEARCH_ROWS = 120
@@ -21,6 +21,14 @@ MOST_TUNING_ROWS = 500
 MOST_ROWS = 1500
 # Covariance entries computed at a time: few enough to stay in cache.
 BLOCK = 16_000
+# Shares of unexplained variance above which, and log noise below which, another shape is tried.
+POOR_FIT = 0.1
+NOISELESS = -6.5
+
+
+def _searched(start: Start, examples: Examples) -> Evidence:
+    first = Evidence(start.kernel(examples.minor), examples, np.ones(len(examples)))
+    return _refined(first.tuned(20, start.sparsity))
 
 
 def _refined(rough: Evidence) -> Evidence:
@@ -33,6 +41,7 @@ def _refined(rough: Evidence) -> Evidence:
 class GaussianProcess(Regressor):
     used: NDArray[np.bool_]
     hyperparameters: Floats
+    smooth: NDArray[np.bool_]
     x: Floats
     y: Floats
     inflation: Floats
@@ -42,35 +51,37 @@ class GaussianProcess(Regressor):
     def fit(cls, examples: Examples, seed: int) -> Self:
         if len(examples) > MOST_SEARCH_ROWS:
             return cls.fit(examples.at_most(MOST_SEARCH_ROWS, seed), seed).refit(examples, seed)
-        even = np.ones(len(examples))
-        rough = [
-            Evidence(start.kernel(examples.minor), examples, even).tuned(20, start.sparsity)
-            for start in (DETAILED, SMOOTH)
-        ]
-        return cls._finish(min(map(_refined, rough), key=Evidence.cost), examples, seed)
+        found = (_searched(start, examples) for start in (DETAILED, PLAIN))
+        return cls._finish(min(found, key=Evidence.cost), examples, seed)
 
     def refit(self, examples: Examples, seed: int) -> Self:
         few = examples.at_most(MOST_TUNING_ROWS, seed)
-        per_input = SMOOTH.kernel(few.minor).per_input
+        per_input = PLAIN.kernel(few.minor).per_input
         per_input[:, self.used] = self.kernel.per_input
         rough = Evidence(Kernel.of(per_input, self.kernel.shared), few, np.ones(len(few)))
         return self._finish(_refined(rough), examples, seed)
 
     @classmethod
     def _finish(cls, evidence: Evidence, examples: Examples, seed: int) -> Self:
+        if evidence.unexplained() > POOR_FIT:
+            evidence = min(evidence, _searched(RUGGED, evidence.examples), key=Evidence.cost)
         used = evidence.useful_inputs()
         evidence = evidence.only(used).tuned(20)
+        if evidence.kernel.shared[1] < NOISELESS:
+            smooth = replace(evidence, kernel=smoothed(evidence.kernel))
+            evidence = min(evidence, smooth.tuned(40), key=Evidence.cost)
         if len(evidence.examples) < len(examples):
             many = examples.at_most(MOST_ROWS, seed)
             narrow = Examples(many.x[:, used], many.y, many.minor[used])
             evidence = Evidence(evidence.kernel, narrow, np.ones(len(many)))
         evidence = evidence.discounting_outliers()
         x, y = evidence.examples.x, evidence.examples.y
-        return cls(used, evidence.kernel.vector, x, y, evidence.inflation, evidence.weights)
+        vector, is_smooth = evidence.kernel.vector, np.array(evidence.kernel.smooth)
+        return cls(used, vector, is_smooth, x, y, evidence.inflation, evidence.weights)
 
     @cached_property
     def kernel(self) -> Kernel:
-        return Kernel(self.hyperparameters)
+        return Kernel(self.hyperparameters, bool(self.smooth))
 
     @cached_property
     def _known(self) -> Floats:

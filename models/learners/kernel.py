@@ -15,6 +15,8 @@ class Kernel:
     """Hyperparameters as one vector: four rows with an entry per input, then three numbers."""
 
     vector: Floats
+    # The Matern family's infinitely smooth limit, the squared exponential, in place of 5/2.
+    smooth: bool = False
 
     @classmethod
     def of(cls, per_input: Floats, shared: Floats) -> "Kernel":
@@ -47,7 +49,7 @@ class Kernel:
         return _nonzero(self.shared[2:])
 
     def only(self, inputs: NDArray[np.bool_]) -> "Kernel":
-        return Kernel.of(self.per_input[:, inputs], self.shared)
+        return Kernel(Kernel.of(self.per_input[:, inputs], self.shared).vector, self.smooth)
 
     def warp_inputs(self, x: Floats) -> tuple[Floats, Floats]:
         """Inputs bent to saturate or steepen, and their derivative by the bend."""
@@ -76,6 +78,9 @@ class Kernel:
         squared = a @ (-2 * b.T)
         squared += (a * a).sum(axis=1)[:, None]
         squared += (b * b).sum(axis=1)
+        if self.smooth:
+            limit = np.exp(self.shared[0] - squared / 10)
+            return limit, 0.6 * limit
         slope = np.sqrt(np.abs(squared, out=squared))
         decay = self.shared[0] - slope
         np.exp(decay, out=decay)

@@ -36,7 +36,9 @@ class Start:
 
 # The posterior has many modes, so they are approached from both sides.
 DETAILED = Start(relevance=-1.5, slope_variance=-5, noise=-5, sparsity=0.15)
-SMOOTH = Start(relevance=-4, slope_variance=-4, noise=-3, sparsity=SPARSITY)
+PLAIN = Start(relevance=-4, slope_variance=-4, noise=-3, sparsity=SPARSITY)
+# For waves and cliffs that the other two take for noise.
+RUGGED = Start(relevance=1.5, slope_variance=-5, noise=-6, sparsity=0.15)
 
 
 def revived(kernel: Kernel, minor: NDArray[np.bool_]) -> Kernel:
@@ -44,6 +46,15 @@ def revived(kernel: Kernel, minor: NDArray[np.bool_]) -> Kernel:
     per_input = kernel.per_input.copy()
     per_input[:2] = np.maximum(per_input[:2], -5.0 - minor)
     return Kernel.of(per_input, kernel.shared)
+
+
+def smoothed(kernel: Kernel) -> Kernel:
+    """A start for the smooth kernel, which Matern 5/2 imitates by long lengths and a large size."""
+    start = Kernel(kernel.vector.copy(), smooth=True)
+    size = max(kernel.shared[0], 0)
+    start.per_input[0] += 0.4 * size
+    start.shared[0] -= 0.4 * size
+    return start
 
 
 def prior_cost(

@@ -74,8 +74,10 @@ class Sgbrt(Trees):
 
     @classmethod
     def fit(cls, examples: Examples, seed: int) -> Self:
-        options = {"eta": 0.04, "subsample": 0.5, "lambda": 0, "min_child_weight": 3}
-        return cls._grow(examples, 500, {**options, "max_depth": 3, "seed": seed})
+        options = {"eta": 0.02, "subsample": 0.5, "lambda": 0, "min_child_weight": 3, "seed": seed}
+        # Five splits a tree, best first, as R's gbm grows them.
+        shape = {"grow_policy": "lossguide", "max_leaves": 6, "max_depth": 0}
+        return cls._grow(examples, 1500, {**options, **shape})
 
 
 class Starchart(Trees):
