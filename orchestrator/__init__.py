@@ -1,0 +1,1 @@
+"""Find out which GPU architecture parameters matter, in few simulator hours."""

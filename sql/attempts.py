@@ -52,7 +52,13 @@ def end(connection: Connection, endings: Mapping[str, Mapping[str, Any]]) -> Non
 
 def store_results(connection: Connection, results: Sequence[Mapping[str, Any]]) -> None:
     """The first result of a run stands. Each may carry its kernels under `launches`."""
-    defaults: dict[str, Any] = {"reason": "", "needs": [], "host": None, "wall_s": None, "peak_rss": None}
+    defaults: dict[str, Any] = {
+        "reason": "",
+        "needs": [],
+        "host": None,
+        "wall_s": None,
+        "peak_rss": None,
+    }
     runs, kernels = [], []
     for result in results:
         row = {"finished_at": now(), **defaults, **result}

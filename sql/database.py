@@ -117,6 +117,12 @@ class Database:
             views.refresh(connection)
 
 
+def exists(location: str) -> bool:
+    """Whether opening it would find a database. A server's always has to exist."""
+    url = _parse_location(location)
+    return url.drivername != "sqlite" or Path(url.database or "").exists()
+
+
 def serialize(connection: Connection, lock: int) -> None:
     """Wait for other transactions that hold `lock`. SQLite admits one writer in any case."""
     if connection.dialect.name == "postgresql":

@@ -12,7 +12,8 @@ from warpsweep.sql.schema import campaign
 
 
 class LeaseLostError(StoreError):
-    """Another driver has taken the campaign over."""
+    def __init__(self) -> None:
+        super().__init__("another driver has taken this campaign over; see `warpsweep status`")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def renew(connection: Connection, campaign_id: int, holder: Holder, **values: An
         .returning(campaign.c.stop_request)
     )
     if (row := connection.execute(query).first()) is None:
-        raise LeaseLostError("another driver has taken this campaign over; see `warpsweep status`")
+        raise LeaseLostError
     request: str | None = row.stop_request
     return request
 

@@ -23,6 +23,7 @@ class PlannedRun:
     role: str
     sampler: str
     position: int
+    turn: float
     parameters: dict[str, Any]
     state: str
 
@@ -71,14 +72,11 @@ def tally(connection: Connection, campaign_id: int) -> Counter[tuple[int, str, s
     return Counter({(bid, role, state): n for bid, state, role, n in connection.execute(query)})
 
 
-def pending(
-    connection: Connection, benchmark_id: int, after_id: int = 0, limit: int | None = None
-) -> list[PlannedRun]:
+def pending(connection: Connection, benchmark_id: int, limit: int | None) -> list[PlannedRun]:
     query = (
         select(planned_run)
-        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.id > after_id)
-        .where(planned_run.c.state == "pending")
-        .order_by(planned_run.c.id)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.state == "pending")
+        .order_by(planned_run.c.turn)
         .limit(limit)
     )
     return [PlannedRun(**row) for row in connection.execute(query).mappings()]
@@ -147,7 +145,8 @@ def failed_keys(
 def reopen(connection: Connection, keys: Collection[str]) -> None:
     """Queue failed runs again, with fresh retries. Their attempts stay on record."""
     for batch in batches(keys):
-        connection.execute(delete(run_result).where(run_result.c.run_key.in_(batch)))
+        has_failed = run_result.c.run_key.in_(batch) & (run_result.c.outcome != "ok")
+        connection.execute(delete(run_result).where(has_failed))
         connection.execute(
             update(attempt).where(attempt.c.run_key.in_(batch)).values(counted=False)
         )

@@ -84,10 +84,11 @@ planned_run = Table(
     Column("role", Text, nullable=False),  # train, holdout or validation
     Column("sampler", Text, nullable=False),
     Column("position", Integer, nullable=False),  # in its sampler's sequence
+    Column("turn", Double, nullable=False),  # lowest first, so that roles advance together
     Column("parameters", JSON, nullable=False),
     Column("state", Text, nullable=False),  # pending, running, ok, failed or skipped
     UniqueConstraint("benchmark_id", "run_key"),
-    Index(None, "benchmark_id", "state", "role"),
+    Index(None, "benchmark_id", "state", "turn", "role"),
 )
 
 # Shared by all campaigns: a run is named by its content.

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from warpsweep.workers.adapters import Bench, adapter_for
 from warpsweep.workers.digests import digest
-from warpsweep.workers.job import HostError, Job, Outcome, Result
+from warpsweep.workers.job import DiskFullError, HostError, Job, Outcome, Result
+from warpsweep.workers.process.supervise import DISK_FULL
 
 MIN_FREE_BYTES = 16 << 20
 # A larger input is linked instead of copied, so the benchmark must not write to it.
@@ -29,7 +30,11 @@ def verify(job: Job) -> None:
 
 def require_space(folder: Path) -> None:
     if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-        raise HostError(f"the disk that holds {folder} is full")
+        raise DiskFullError(f"the disk that holds {folder} is full")
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, DiskFullError) or getattr(error, "errno", None) in DISK_FULL
 
 
 def stage(job: Job, directory: Path) -> None:
@@ -66,6 +71,7 @@ def attempt(job: Job, bench: Bench) -> Result:
             require_space(bench.directory)
     except (HostError, OSError) as error:
         result = Result(Outcome.LOST, str(error), blameless=True, host_fault=True)
+        result.disk_full = is_disk_full(error)
     figures = result.metrics
     if "power_w" in figures and "time_s" in figures:
         figures.setdefault("energy_j", figures["power_w"] * figures["time_s"])

@@ -26,6 +26,10 @@ class HostError(Exception):
     exit_code = 2
 
 
+class DiskFullError(HostError):
+    """Unlike other faults of a host, this one is waited out."""
+
+
 @dataclass(frozen=True)
 class Pattern:
     """A regular expression whose first group is a number, in the log or in a file of the run."""
@@ -79,3 +83,18 @@ class Result:
     peak_rss: int | None = None
     blameless: bool = False  # the attempt ended for a reason outside the run
     host_fault: bool = False
+    disk_full: bool = False
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a driver must know of a host before it sends work there."""
+
+    name: str
+    slots: int
+    memory: int
+    seconds_left: float | None
+    workdir: str
+    tokens: set[str]
+    problem: str | None
+    disk_full: bool

@@ -1,5 +1,6 @@
 """What is particular to one host: its size, its folders and where it keeps things."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,13 +10,17 @@ from warpsweep.workers.job import Job
 @dataclass(frozen=True)
 class Site:
     name: str
-    slots: int
+    slots: int | None = None  # by default one for each core
     memory: int | None = None  # bytes for simulators; by default what is free at the start
     workdir: str = "~/.cache/warpsweep"
     root: str | None = None  # this host's simulator installation
     paths: dict[str, str] = field(default_factory=dict)  # the driver's folder -> this host's
     env: dict[str, str] = field(default_factory=dict)
     walltime_s: float | None = None
+
+    @property
+    def slot_count(self) -> int:
+        return self.slots or len(os.sched_getaffinity(0))
 
     @property
     def home(self) -> Path:

@@ -1,36 +1,24 @@
 """The functions that a driver calls on a Dask worker."""
 
+import asyncio
 import socket
 import threading
 import time
-from dataclasses import dataclass
-from importlib.metadata import version
 
 import psutil
-from distributed import get_worker
+from distributed import Worker, get_worker
 
-from warpsweep.workers.attempt import require_space, verify
-from warpsweep.workers.job import HostError, Job, Order, Result
+from warpsweep.workers.attempt import is_disk_full, require_space, verify
+from warpsweep.workers.job import HostError, Job, Order, Result, Survey
 from warpsweep.workers.journal import Journal
 from warpsweep.workers.site import Site
 
 MEMORY_SHARE = 0.9
 
+dismissed = threading.Event()
+
 _journal: Journal | None = None
 _lock = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a driver must know of a host before it sends work there."""
-
-    name: str
-    slots: int
-    memory: int
-    seconds_left: float | None
-    workdir: str
-    tokens: set[str]
-    problem: str | None
 
 
 def settle(site: Site) -> Journal:
@@ -42,23 +30,40 @@ def settle(site: Site) -> Journal:
         return _journal
 
 
-def _own_journal() -> Journal:
+def _own_journal(worker: Worker | None = None) -> Journal:
     if _journal:
         return _journal
     # A plain `dask worker`, which was told nothing about us.
-    worker = get_worker()
+    worker = worker or get_worker()
     name = f"{socket.gethostname()}/{worker.name}"
     return settle(Site(name, worker.state.nthreads, worker.memory_manager.memory_limit))
 
 
-def run(order: Order) -> Result:
-    return _own_journal().run(order)
+class Parcel:
+    """A task that holds its order, which Dask would take apart if it were an argument."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+
+    def __call__(self) -> Result:
+        return _own_journal().run(self.order)
 
 
-def survey(campaign: str, samples: list[Job], open_attempts: dict[str, str]) -> Survey:
+async def survey(
+    campaign: str, samples: list[Job], open_attempts: dict[str, str], dask_worker: Worker
+) -> Survey:
     """Check this host against one job of each sort. `open_attempts` maps tokens to host names."""
-    journal = _own_journal()
-    site, problem = journal.site, None
+    # Hashing large inputs would hold up the worker's heartbeat.
+    return await asyncio.to_thread(
+        _survey, _own_journal(dask_worker), campaign, samples, open_attempts
+    )
+
+
+def _survey(
+    journal: Journal, campaign: str, samples: list[Job], open_attempts: dict[str, str]
+) -> Survey:
+    site = journal.site
+    fault: Exception | None = None
     tokens = journal.tokens(campaign)
     try:
         mine = {token for token, host in open_attempts.items() if host == site.name}
@@ -68,24 +73,36 @@ def survey(campaign: str, samples: list[Job], open_attempts: dict[str, str]) -> 
         for job in samples:
             verify(site.localize(job))
     except (HostError, OSError) as error:
-        problem = str(error)
+        fault = error
     age_s = time.time() - psutil.Process().create_time()
     return Survey(
         name=site.name,
-        slots=site.slots,
+        slots=site.slot_count,
         memory=site.memory or int(psutil.virtual_memory().available * MEMORY_SHARE),
         seconds_left=site.walltime_s and site.walltime_s - age_s,
         workdir=str(site.home),
         tokens=tokens,
-        problem=problem,
+        problem=str(fault) if fault else None,
+        disk_full=bool(fault and is_disk_full(fault)),
     )
 
 
-def release(campaign: str, stored: list[str], cancelled: list[str]) -> None:
-    journal = _own_journal()
-    journal.cancel(cancelled)
-    journal.forget(campaign, [*stored, *cancelled])
+def release(campaign: str, stored: list[str], unwanted: list[str], dask_worker: Worker) -> None:
+    """Forget the attempts whose results are stored, and end those that are not wanted."""
+    journal = _own_journal(dask_worker)
+    journal.cancel(unwanted)
+    journal.forget(campaign, stored)
 
 
-def installed_version() -> str:
-    return version("warpsweep")
+def describe(dask_worker: Worker) -> dict[str, object]:
+    journal = _own_journal(dask_worker)
+    return {
+        "host": journal.site.name,
+        "slots": journal.site.slot_count,
+        "running": journal.running(),
+    }
+
+
+def dismiss() -> None:
+    """Ask a worker that we started to end, instead of waiting for another scheduler."""
+    dismissed.set()

@@ -7,6 +7,7 @@ import io
 import lzma
 import math
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,15 @@ def chunks(path: Path) -> Iterator[str]:
         binary = opener(raw) if opener else raw
         wide = binary.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         with io.TextIOWrapper(binary, "utf-16" if wide else "utf-8-sig", "replace") as text:
-            while chunk := text.read(CHUNK_CHARS):
-                yield "\n" + chunk + text.readline(CHUNK_CHARS)
+            yield from _pieces(text)
+
+
+def _pieces(text: io.TextIOWrapper) -> Iterator[str]:
+    try:
+        while chunk := text.read(CHUNK_CHARS):
+            yield "\n" + chunk + text.readline(CHUNK_CHARS)
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise OSError(f"its compressed data is cut off or damaged ({error})") from error
 
 
 def tail(path: Path) -> str:

@@ -121,6 +121,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("sampler", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("turn", sa.Double(), nullable=False),
         sa.Column("parameters", sa.JSON(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -135,9 +136,9 @@ def upgrade() -> None:
         ),
     )
     op.create_index(
-        op.f("ix_planned_run_benchmark_id_state_role"),
+        op.f("ix_planned_run_benchmark_id_state_turn_role"),
         "planned_run",
-        ["benchmark_id", "state", "role"],
+        ["benchmark_id", "state", "turn", "role"],
         unique=False,
     )
     op.create_index(op.f("ix_planned_run_run_key"), "planned_run", ["run_key"], unique=False)

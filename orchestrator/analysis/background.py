@@ -1,0 +1,93 @@
+"""Retraining during a campaign, in a process of its own so that fitting never stalls dispatch."""
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Self
+
+from warpsweep.console import warn
+from warpsweep.sql.database import Database
+from warpsweep.sql.errors import StoreError
+
+FIRST_ROWS = 10
+GROWTH = 1.25  # a model is refitted once its rows have grown by this factor
+REST_FACTOR = 2  # the trainer rests this many times as long as it has worked
+
+
+class BackgroundTrainer:
+    def __init__(self, database: Database, name: str, report: Path) -> None:
+        # Through a pipe, since a command line would show the password to every user.
+        url = database.url.render_as_string(hide_password=False)
+        self._request = json.dumps([str(database.path or url), name, str(report)]).encode() + b"\n"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._asked_at: float | None = None
+        self._rest_until = 0.0
+        self._successes = FIRST_ROWS - 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+    def notice(self, successes: int) -> None:
+        """Start a round of training, if there are new results and the last round is over."""
+        self._collect()
+        if self._asked_at or successes <= self._successes or time.monotonic() < self._rest_until:
+            return
+        self._process = self._process or subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(self._request)
+        self._asked_at, self._successes = time.monotonic(), successes
+
+    def _collect(self) -> None:
+        if not (self._asked_at and self._process and self._process.stdout):
+            return
+        if not select.select([self._process.stdout], [], [], 0)[0]:
+            return
+        answer = self._process.stdout.readline().decode()
+        if answer != "\n":
+            warn(f"retraining failed, and the runs go on: {answer.strip() or 'its process ended'}")
+            self.__exit__()
+        worked_s = time.monotonic() - self._asked_at
+        self._rest_until = time.monotonic() + (REST_FACTOR * worked_s if answer == "\n" else 300)
+        self._asked_at = None
+
+
+def _serve() -> None:
+    os.nice(10)
+    from warpsweep.analysis.training import train
+    from warpsweep.report import write_report
+
+    for line in sys.stdin:
+        location, name, report = json.loads(line)
+        try:
+            with Database(location) as database:
+                list(train(database, name, growth=GROWTH))
+                write_report(database, name, Path(report))
+            print(flush=True)
+        except StoreError:
+            print(flush=True)  # the driver reports an outage, and the next round tries again
+        except Exception as error:
+            print(" ".join(str(error).split()) or repr(error), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,59 @@
+"""What a campaign's models say, read from the store with no model loaded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from warpsweep.sql import model_versions
+from warpsweep.sql.model_versions import ModelVersion
+
+MENTIONED_PERCENT = 1.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    model: ModelVersion
+    importance: list[dict[str, Any]]  # parameter, percent, low, high; strongest first
+    interactions: list[dict[str, Any]]  # a, b, share, low, high; strongest first
+
+    @property
+    def leading(self) -> list[dict[str, Any]]:
+        return [row for row in self.importance if row["percent"] >= MENTIONED_PERCENT]
+
+    @property
+    def notable_interactions(self) -> list[dict[str, Any]]:
+        notable = self.model.findings["notable_pairs"]
+        return [row for row in self.interactions if [row["a"], row["b"]] in notable]
+
+    @property
+    def error(self) -> str:
+        model = self.model
+        if model.error_pct is None:
+            return "unknown"
+        on = (
+            f"{model.holdout_rows} holdout runs"
+            if model.error_from == "holdout"
+            else model.error_from
+        )
+        return f"{model.error_pct:.1f}% ({on})"
+
+
+def finding_of(connection: Connection, model: ModelVersion) -> Finding:
+    importance, interactions = [], []
+    for rank in model_versions.rankings(connection, model.id):
+        interval = {"low": rank["low"], "high": rank["high"]}
+        if rank["other"] is None:
+            importance.append(
+                {"parameter": rank["parameter"], "percent": rank["percent"], **interval}
+            )
+        else:
+            pair = {"a": rank["parameter"], "b": rank["other"], "share": rank["percent"]}
+            interactions.append(pair | interval)
+    return Finding(model, importance, interactions)
+
+
+def findings(connection: Connection, campaign_id: int) -> list[Finding]:
+    """One for each model in use."""
+    current = model_versions.history(connection, campaign_id, in_use=True)
+    return [finding_of(connection, model) for model in current]

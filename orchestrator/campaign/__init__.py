@@ -1,0 +1,1 @@
+"""Campaign files: their schema, reading them, and what they resolve to."""

@@ -1,0 +1,117 @@
+"""The kinds of value that a campaign file holds."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from warpsweep.errors import InputError
+from warpsweep.space.units import to_number, to_seconds, to_text
+
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+def expand(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if not os.environ.get(name):
+            raise ValueError(f"${name} is not set; export it, or write the path out")
+        return os.environ[name]
+
+    return os.path.expanduser(_VARIABLE.sub(value, text))  # noqa: PTH111
+
+
+def _expanded(text: str, info: ValidationInfo) -> str:
+    """A stored definition, which has no context, was expanded when it was first read."""
+    return expand(text) if info.context else text
+
+
+def _local_path(text: str, info: ValidationInfo) -> str:
+    return os.path.normpath(Path(info.context["folder"], expand(text))) if info.context else text
+
+
+def _argument(text: str, info: ValidationInfo) -> str:
+    """Only an argument that starts like a path is expanded; any other is passed as written."""
+    is_path = re.match(r"(~|\$\w+|\$\{\w+\})/", text)
+    return _expanded(text, info) if is_path else text
+
+
+def _command(words: list[str], info: ValidationInfo) -> list[str]:
+    program = _expanded(words[0], info)
+    return [program, *(_argument(word, info) for word in words[1:])]
+
+
+def _not_one_string(raw: Any) -> Any:
+    if isinstance(raw, str):
+        raise ValueError('no shell splits a command, so give a list: ["program", "argument"]')
+    return raw
+
+
+def _as_text(raw: Any) -> Any:
+    if isinstance(raw, str) and "\0" in raw:
+        raise ValueError("it holds a NUL character; take that out")
+    return to_text(raw) if isinstance(raw, int | float) and not isinstance(raw, bool) else raw
+
+
+def _name(text: str) -> str:
+    if not text.strip() or len(text) > 200 or not text.isprintable():
+        raise ValueError("a name is 1 to 200 printable characters")
+    return text.strip()
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"'{text}' is not a regular expression ({error}); correct it") from None
+    return text
+
+
+def _inside_run_directory(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise ValueError(f"{name!r} is outside the run's directory; give a plain relative name")
+    return str(path)
+
+
+def _quantity(convert: Any) -> BeforeValidator:
+    def read(raw: Any) -> Any:
+        try:
+            return convert(raw)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    return BeforeValidator(read)
+
+
+def _memory(raw: Any) -> int:
+    if (size := int(to_number(raw, "B"))) < 2**20:
+        raise InputError(f'{raw!r} is under 1 MB; give a unit, as in "8 GB"')
+    return size
+
+
+def keyword(raw: Any) -> Any:
+    return re.sub(r"[\s_]+", "-", raw.strip().lower()) if isinstance(raw, str) else raw
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Name = Annotated[Text, AfterValidator(_name)]
+Expanded = Annotated[Text, AfterValidator(_expanded)]
+LocalPath = Annotated[Text, AfterValidator(_local_path)]
+RunFile = Annotated[Text, AfterValidator(_inside_run_directory)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Environment = dict[
+    Annotated[str, Field(pattern=r"^\w+$")], Annotated[Text, AfterValidator(_argument)]
+]
+Command = Annotated[
+    list[Text], Field(min_length=1), BeforeValidator(_not_one_string), AfterValidator(_command)
+]
+Seconds = Annotated[float, Field(gt=0), _quantity(to_seconds)]
+Bytes = Annotated[int, _quantity(_memory)]
+Scalar = bool | int | float | str

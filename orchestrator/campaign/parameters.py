@@ -1,0 +1,125 @@
+"""Builds the space that a campaign file describes."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from warpsweep.campaign.spec import CampaignSpec, GpgpusimSpec, ParameterSpec
+from warpsweep.errors import InputError, suggestion
+from warpsweep.space import units
+from warpsweep.space.presets import KNOBS, PRESETS
+from warpsweep.space.space import Parameter, Space
+from warpsweep.space.units import Design, Value
+
+MAX_PARAMETERS = 200
+MAX_VALUES = 100_000
+# A parameter is a column beside these.
+RESERVED_NAMES = {"benchmark", "campaign", "outcome", "ips", "power_w", "time_s", "energy_j"}
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where in the campaign file a mistake lies."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def build_space(spec: CampaignSpec) -> Space:
+    given = _preset(spec.space.preset) | spec.space.parameters
+    for point in spec.sampling.points:
+        for name in [name for name in point if name not in given]:
+            given[name] = ParameterSpec(values=[p[name] for p in spec.sampling.points if name in p])
+    parameters: dict[str, Parameter] = {}
+    for name, parameter in given.items():
+        with at(f"space.parameters.{name}"):
+            _check_name(name, spec, parameters)
+            parameters[name] = build_parameter(name, parameter)
+    if isinstance(spec.simulator, GpgpusimSpec) and spec.simulator.builds:
+        parameters.setdefault("build", Parameter("build", tuple(spec.simulator.builds)))
+    if not 0 < len(parameters) <= MAX_PARAMETERS:
+        raise InputError(
+            f"space: it has {len(parameters)} parameters; give 1 to {MAX_PARAMETERS}, "
+            'with preset = "qig" or under [space.parameters]'
+        )
+    with at("sampling.points"):
+        for name, listed in parameters.items():
+            values = [listed.read(p[name]) for p in spec.sampling.points if name in p]
+            parameters[name] = listed.including(values)
+    with at("space.constraints"):
+        space = Space(list(parameters.values()), spec.space.constraints)
+    space.require_some_design()
+    return space
+
+
+def preset_space(name: str) -> Space:
+    return Space([build_parameter(key, values) for key, values in _preset(name).items()])
+
+
+def baseline_of(spec: CampaignSpec, space: Space, base: Mapping[str, Value]) -> Design:
+    """The campaign's own baseline, filled in with the values nearest to the base config's."""
+    design = {parameter.name: parameter.nearest(base.get(parameter.name)) for parameter in space}
+    for name, raw in spec.space.baseline.items():
+        with at(f"space.baseline.{name}"):
+            if name not in design:
+                raise InputError(f"not a parameter; {suggestion(name, design)}")
+            design[name] = space.parameters[name].read(raw)
+            if design[name] not in space.parameters[name].values:
+                raise InputError(f"{raw!r} is not one of its values; add it to them")
+    return design
+
+
+def build_parameter(name: str, spec: ParameterSpec) -> Parameter:
+    knob = None if spec.option else KNOBS.get(name)
+    written: Sequence[object] = spec.values or (spec.min, spec.max)
+    if len(written) > MAX_VALUES:
+        raise InputError(f"it has over {MAX_VALUES:,} values; give fewer")
+    quantities = [units.split(value) for value in written]
+    is_text = knob.categorical if knob else not all(quantities) and not spec.unit
+    if spec.values and (is_text or (isinstance(written[0], bool) and not spec.option)):
+        texts = (str(value).lower() if isinstance(value, bool) else str(value) for value in written)
+        return Parameter(name, tuple(dict.fromkeys(texts)), option=spec.option)
+    unit = spec.unit and units.known_unit(spec.unit)
+    if knob and unit not in (None, knob.unit):
+        raise InputError(f'its unit is fixed; write any other with each value, as in "1 {unit}"')
+    unit_written = next((q[1] for q in quantities if q and q[1]), None)
+    if spec.option and unit_written and not unit:
+        raise InputError(f'say which unit {spec.option} takes, as in unit = "B"')
+    unit = knob.unit if knob else unit or unit_written
+    numbers = [units.to_number(value, unit) for value in written]
+    values = numbers if spec.values else _range(numbers[0], numbers[1], spec, unit)
+    return Parameter(name, tuple(sorted(set(values))), unit, spec.option)
+
+
+def _range(low: float, high: float, spec: ParameterSpec, unit: str | None) -> Sequence[float]:
+    step = 1 if spec.step is None else units.to_number(spec.step, unit)
+    if low > high or step <= 0 or (spec.factor and low <= 0):
+        raise InputError(f"no steps lead from {low} to {high}; correct min, max or the step")
+    values: list[float] = []
+    while len(values) <= MAX_VALUES:
+        exact = low * spec.factor ** len(values) if spec.factor else low + step * len(values)
+        if (value := units.to_number(exact, None)) > high:
+            return values
+        values.append(value)
+    raise InputError(f"it has over {MAX_VALUES:,} values; take larger steps")
+
+
+def _preset(name: str | None) -> dict[str, ParameterSpec]:
+    if name and name not in PRESETS:
+        raise InputError(f"{name!r} is not a preset; {suggestion(name, PRESETS)}")
+    values = PRESETS[name] if name else {}
+    return {key: ParameterSpec(values=list(values[key])) for key in values}
+
+
+def _check_name(name: str, spec: CampaignSpec, earlier: Mapping[str, Parameter]) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,59}", name, re.ASCII):
+        raise InputError(
+            "a parameter's name is letters, digits and underscores; "
+            'sweep a raw option as name = { option = "-the_option", values = [...] }'
+        )
+    if name.lower() in RESERVED_NAMES or name in getattr(spec.simulator, "metrics", ()):
+        raise InputError("a result's column has that name; choose another")
+    for other in earlier:
+        if other.lower() == name.lower():
+            raise InputError(f"it differs from {other} only in case; write it as {other}")

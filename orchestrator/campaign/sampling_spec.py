@@ -1,0 +1,33 @@
+"""The schema of the [sampling] section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from warpsweep.campaign.fields import Scalar, Section, keyword
+
+MAX_RUNS = 1_000_000
+
+Method = Literal["random", "space-filling", "grid", "one-at-a-time", "plackett-burman", "list"]
+
+
+class SamplingSpec(Section):
+    method: Annotated[Method, BeforeValidator(keyword)] = "random"
+    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
+    holdout: Annotated[int, Field(ge=0, le=MAX_RUNS)] = 0
+    seed: Annotated[int, Field(ge=0)] = 1
+    every_value: bool = False
+    points: list[dict[str, Scalar]] = []
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether one design is as good as another, so that a failed one can be replaced."""
+        return self.method in ("random", "space-filling")
+
+    @model_validator(mode="after")
+    def _suits_method(self) -> Self:
+        if self.is_open_ended and self.runs is None:
+            raise ValueError(f"{self.method} sampling needs a number of runs; add runs = 60")
+        if (self.method == "list") != bool(self.points):
+            raise ValueError('method = "list" and points = [{ ... }] go together; give both')
+        return self

@@ -1,0 +1,167 @@
+"""The schema of a campaign file. It is also the form in which a campaign is stored."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from warpsweep.campaign.cluster_spec import ClusterSpec
+from warpsweep.campaign.fields import (
+    Bytes,
+    Command,
+    Environment,
+    Expanded,
+    LocalPath,
+    Name,
+    Regex,
+    RunFile,
+    Scalar,
+    Seconds,
+    Section,
+    Text,
+    keyword,
+)
+from warpsweep.campaign.sampling_spec import SamplingSpec
+
+
+class MetricSpec(Section):
+    pattern: Regex
+    file: RunFile | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pattern(cls, raw: Any) -> Any:
+        return {"pattern": raw} if isinstance(raw, str) else raw
+
+    @field_validator("pattern")
+    @classmethod
+    def _has_group(cls, pattern: str) -> str:
+        if not re.compile(pattern).groups:
+            raise ValueError(rf"'{pattern}' has no group; bracket the number, as in 'ips=(\S+)'")
+        return pattern
+
+
+Metrics = dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], MetricSpec]
+
+
+class LiveSimulatorSpec(Section):
+    metrics: Metrics = {}
+    env: Environment = {}
+    build_name: str | None = None
+    timeout: Seconds = 24 * 3600
+
+
+class GpgpusimSpec(LiveSimulatorSpec):
+    kind: Literal["gpgpusim", "accelsim"]
+    root: LocalPath | None = None
+    builds: dict[Name, LocalPath] = {}
+    library: str | None = None
+    cuda: LocalPath | None = None
+    base: Expanded
+    trace_config: LocalPath | None = None
+    power: bool | None = None
+    options: dict[str, Scalar] = {}
+
+
+class CommandSpec(LiveSimulatorSpec):
+    kind: Literal["command"]
+    metrics: Annotated[Metrics, Field(min_length=1)]
+    templates: dict[RunFile, LocalPath] = {}
+
+
+class RecordedSpec(Section):
+    kind: Literal["recorded"]
+    recording: Expanded = "gtx480"
+
+
+class ParameterSpec(Section):
+    values: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    min: Scalar | None = None
+    max: Scalar | None = None
+    step: Scalar | None = None
+    factor: Annotated[float, Field(gt=1)] | None = None
+    unit: str | None = None
+    option: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_values(cls, raw: Any) -> Any:
+        return raw if isinstance(raw, dict) else {"values": raw if isinstance(raw, list) else [raw]}
+
+    @model_validator(mode="after")
+    def _values_or_range(self) -> Self:
+        bounds = [self.min is not None, self.max is not None]
+        if any(bounds) if self.values else not all(bounds) or (self.step and self.factor):
+            raise ValueError("give either values, or min and max with one of step and factor")
+        return self
+
+
+class DerivedSpec(Section):
+    expression: str
+    replaces: list[str] = []
+
+
+class ScalingSpec(Section):
+    parameters: Annotated[list[str], Field(min_length=1)]
+    exponents: dict[str, float]
+
+
+class SpaceSpec(Section):
+    preset: Annotated[str | None, BeforeValidator(keyword)] = None
+    parameters: dict[str, ParameterSpec] = {}
+    constraints: list[str] = []
+    baseline: dict[str, Scalar] = {}
+    derived: dict[str, DerivedSpec] = {}
+    scaling: ScalingSpec | None = None
+
+
+class BenchmarkSpec(Section):
+    name: Name
+    command: Command | None = None
+    trace: LocalPath | None = None
+    inputs: list[LocalPath] | dict[RunFile, LocalPath] = []
+    outputs: list[Expanded] = []
+    env: Environment = {}
+    expect: Regex | None = None
+    exit_codes: Annotated[list[int], Field(min_length=1)] = [0]
+    timeout: Seconds | None = None
+    memory: Bytes | None = None
+
+
+class TrainingSpec(Section):
+    targets: list[str] = []
+    learner: str = "auto"
+    report: LocalPath | None = None
+
+
+class DriverSpec(Section):
+    halt_after: Annotated[int, Field(ge=0)] = 5
+    keep_logs: Annotated[Literal["all", "failed", "none"], BeforeValidator(keyword)] = "all"
+    on_end: Command | None = None
+
+
+class CampaignSpec(Section):
+    name: Name
+    folder: Text  # of the campaign file; relative paths start here
+    simulator: Annotated[GpgpusimSpec | CommandSpec | RecordedSpec, Field(discriminator="kind")]
+    space: SpaceSpec = Field(default_factory=SpaceSpec)
+    sampling: SamplingSpec
+    benchmarks: Annotated[list[BenchmarkSpec], Field(min_length=1)]
+    training: TrainingSpec = Field(default_factory=TrainingSpec)
+    driver: DriverSpec = Field(default_factory=DriverSpec)
+    cluster: ClusterSpec = Field(default_factory=ClusterSpec)
+
+    @field_validator("simulator", mode="before")
+    @classmethod
+    def _fold_kind(cls, raw: Any) -> Any:
+        has_kind = isinstance(raw, dict) and "kind" in raw
+        return raw | {"kind": keyword(raw["kind"])} if has_kind else raw
+
+    @field_validator("benchmarks")
+    @classmethod
+    def _distinct_names(cls, benchmarks: list[BenchmarkSpec]) -> list[BenchmarkSpec]:
+        names = [benchmark.name for benchmark in benchmarks]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two benchmarks are named {name!r}; rename one")
+        return benchmarks

@@ -1,0 +1,5 @@
+"""Commands that bring results in."""
+
+import typer
+
+app = typer.Typer()

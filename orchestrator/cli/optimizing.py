@@ -1,0 +1,5 @@
+"""Commands that search for designs."""
+
+import typer
+
+app = typer.Typer()

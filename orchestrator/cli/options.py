@@ -1,0 +1,29 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_DB = "warpsweep.db"
+
+Db = Annotated[
+    str,
+    typer.Option(
+        "--db",
+        envvar="WARPSWEEP_DB",
+        metavar="PATH_OR_URL",
+        help="A SQLite file or a PostgreSQL URL.",
+    ),
+]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The campaign's name.")]
+CampaignFile = Annotated[Path, typer.Argument(metavar="FILE", help="A campaign file.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="Runs at a time; by default every slot."),
+]
+Certificates = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The certificates of a tls:// scheduler.")
+]

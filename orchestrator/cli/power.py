@@ -1,0 +1,5 @@
+"""Commands that measure, predict and cap power."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,146 @@
+"""Which scheduler a driver uses, and how it gets in."""
+
+import asyncio
+import ipaddress
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from warpsweep.campaign.cluster_spec import BATCH_KINDS, ClusterSpec
+from warpsweep.campaign.reading import read_cluster
+from warpsweep.clusters import certificates
+from warpsweep.clusters.keeper import Keeper, state_folder
+from warpsweep.clusters.standing import StandingCluster, name_of
+from warpsweep.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def chosen_cluster(choice: str, certificate_folder: Path | None = None) -> ClusterSpec:
+    """`local`, a scheduler's address, a file with a [cluster] section, or a cluster that is up."""
+    if choice == "local":
+        return ClusterSpec()
+    if "://" in choice:
+        folder = str(certificate_folder.absolute()) if certificate_folder else None
+        return ClusterSpec(kind="scheduler", address=choice, certificates=folder)
+    if Path(choice).is_file() or choice.endswith(".toml"):
+        return read_cluster(Path(choice))
+    return StandingCluster.named(choice).spec().model_copy(update={"name": choice})
+
+
+def require_usable(spec: ClusterSpec) -> None:
+    if spec.address:
+        require_safe(spec.address, spec.certificates, spec.insecure)
+    if spec.address and spec.certificates:
+        certificates.tls_settings(Path(spec.certificates), "client")
+    if spec.kind in BATCH_KINDS:
+        from warpsweep.clusters.batch import job_class
+
+        program = job_class(spec).submit_command.split()[0]
+        if not shutil.which(program):
+            raise InputError(
+                f"cluster: {program} is not on PATH; run this where jobs are submitted"
+            )
+
+
+def require_safe(address: str, certificate_folder: str | Path | None, insecure: bool) -> None:
+    try:
+        parts = urlsplit(address)
+        host = parts.hostname if parts.port and parts.scheme in ("tls", "tcp") else None
+    except ValueError:
+        host = None
+    if not host:
+        raise InputError(f"{address} is not a scheduler's address; write it like tls://host:8786")
+    if parts.scheme == "tls" and not certificate_folder:
+        raise InputError(f"{address} needs certificates; name their folder")
+    if parts.scheme == "tcp" and not (insecure or _is_loopback(host)):
+        raise InputError(
+            f"{address} is unencrypted, so anyone who reaches it can run code as you; "
+            "use tls:// with certificates, or set insecure = true on a network that you trust"
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+async def connect(address: str, certificate_folder: str | Path | None) -> "Client":
+    from distributed import Client, Security
+
+    security = None
+    if certificate_folder:
+        tls = certificates.tls_settings(Path(certificate_folder), "client")
+        security = Security(require_encryption=True, **{f"tls_{k}": v for k, v in tls.items()})
+    client = Client(address, security=security, asynchronous=True, set_as_default=False, timeout=10)
+    try:
+        await client
+    except BaseException:
+        await client.close()
+        raise
+    return client
+
+
+def workers_at(address: str, certificate_folder: str) -> list[dict[str, Any]]:
+    from warpsweep.workers import tasks
+
+    async def ask() -> list[dict[str, Any]]:
+        async with await connect(address, certificate_folder) as client:
+            answers = await client.run(tasks.describe, on_error="ignore")
+        return sorted(answers.values(), key=lambda answer: answer["host"])
+
+    return asyncio.run(ask())
+
+
+class Access:
+    """A scheduler of the user's, a standing cluster, or one that lasts as long as this object."""
+
+    def __init__(
+        self,
+        spec: ClusterSpec,
+        campaign_uid: str,
+        local_settings: dict[str, object],
+        complain: Callable[[str, str], None],
+    ) -> None:
+        self._spec = spec
+        self._standing = StandingCluster(name_of(spec))
+        self._keeper: Keeper | None = None
+        require_usable(spec)
+        if not (spec.address or self._standing.is_wanted()):
+            folder = state_folder() / f"campaign-{campaign_uid}"
+            if spec.kind == "local":
+                spec = spec.model_copy(update=local_settings)
+                folder = Path(tempfile.mkdtemp(prefix="warpsweep-"))
+            self._keeper = Keeper(spec, folder, standing=False, complain=complain)
+
+    @property
+    def outlives_driver(self) -> bool:
+        return not (self._keeper and self._spec.kind == "local")
+
+    @property
+    def expected_hosts(self) -> int:
+        return len(self._keeper.launchers) if self._keeper else len(self._spec.hosts) or 1
+
+    async def open(self) -> "Client":
+        if self._keeper:
+            if not self._keeper.address:
+                await self._keeper.start()
+            return await connect(self._keeper.address, self._keeper.certificates)
+        if self._spec.address:
+            return await connect(self._spec.address, self._spec.certificates)
+        if not self._standing.is_wanted():
+            raise OSError(f"the cluster {self._standing.name} was taken down")
+        contact = await asyncio.to_thread(self._standing.revive)
+        return await connect(contact["address"], contact["certificates"])
+
+    async def close(self, leave_running: bool) -> None:
+        if self._keeper:
+            await self._keeper.close(dismiss=not leave_running)
+            if not leave_running and not (self._keeper.folder / "jobs").exists():
+                shutil.rmtree(self._keeper.folder, ignore_errors=True)

@@ -1,0 +1,230 @@
+"""The driver's link to a cluster. All waiting on the network happens here, on another thread."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from warpsweep.campaign.cluster_spec import ClusterSpec
+from warpsweep.clusters.access import Access
+from warpsweep.errors import WarpsweepError
+from warpsweep.workers.job import Job, Order, Outcome, Result, Survey
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+POLL_S = 0.5
+
+
+@dataclass(frozen=True)
+class Appeared:
+    address: str
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    address: str
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class Left:
+    address: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    token: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A host that could not be started or questioned, or with no name, the scheduler."""
+
+    host: str | None
+    problem: str
+
+
+Event = Appeared | Surveyed | Left | Finished | Trouble
+
+
+class Link:
+    def __init__(self, spec: ClusterSpec, campaign_uid: str, local: dict[str, Any]) -> None:
+        self._campaign = campaign_uid
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self.access = Access(
+            spec, campaign_uid, local, lambda host, text: self._events.put(Trouble(host, text))
+        )
+        self._client: Client | None = None
+        self._calls: dict[str, set[asyncio.Task[None]]] = {}  # by the address of each worker
+        self._notices: set[asyncio.Task[Any]] = set()
+        self._watching: Future[None] | None = None
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def open(self) -> None:
+        import distributed  # noqa: F401 - it sets up its loggers as it loads
+
+        # What Dask would log comes back as events, in our own words.
+        if not os.environ.get("WARPSWEEP_DEBUG"):
+            for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        try:
+            self._client = self._wait_for(self.access.open())
+        except OSError as error:
+            raise WarpsweepError(
+                f"cannot reach the scheduler: {error.__cause__ or error}; "
+                "check that it is up, and its address and certificates"
+            ) from None
+        self._watching = asyncio.run_coroutine_threadsafe(self._watch(), self._loop)
+
+    def close(self, leave_running: bool = False) -> None:
+        self._wait_for(self._close(leave_running))
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def events(self, wait_s: float) -> Iterator[Event]:
+        with contextlib.suppress(queue.Empty):
+            yield self._events.get(timeout=wait_s)
+            while True:
+                yield self._events.get_nowait()
+
+    def submit(self, address: str, order: Order) -> None:
+        """Start an attempt, or collect it if the worker has it already."""
+        self._call(address, lambda: self._carry(address, order))
+
+    def survey(self, address: str, samples: list[Job], open_attempts: dict[str, str]) -> None:
+        self._call(address, lambda: self._survey(address, samples, open_attempts))
+
+    def release(self, address: str, stored: list[str], unwanted: list[str]) -> None:
+        self._call(
+            address, lambda: self._tell(address, "release", self._campaign, stored, unwanted)
+        )
+
+    def dismiss(self, address: str) -> None:
+        self._call(address, lambda: self._tell(address, "dismiss"))
+
+    def _wait_for(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _call(self, address: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        def start() -> None:
+            # The driver will hear that a worker has left, if it has not yet.
+            if (calls := self._calls.get(address)) is not None:
+                calls.add(task := asyncio.create_task(work()))
+                task.add_done_callback(calls.discard)
+
+        self._loop.call_soon_threadsafe(start)
+
+    async def _ask(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        assert self._client
+        return (await self._client.run(function, *arguments, workers=[address]))[address]
+
+    async def _tell(self, address: str, function: str, *arguments: Any) -> None:
+        from warpsweep.workers import tasks
+
+        if task := asyncio.current_task():
+            self._notices.add(task)
+            task.add_done_callback(self._notices.discard)
+        with contextlib.suppress(Exception):
+            await self._ask(address, getattr(tasks, function), *arguments)
+
+    async def _survey(self, address: str, samples: list[Job], attempts: dict[str, str]) -> None:
+        from warpsweep.workers import tasks
+
+        try:
+            theirs = await self._ask(address, version, "warpsweep")
+            if theirs != (ours := version("warpsweep")):
+                problem = f"it has warpsweep {theirs}, not {ours}; install the same there"
+                return self._events.put(Trouble(address, problem))
+            survey = await self._ask(address, tasks.survey, self._campaign, samples, attempts)
+        except (OSError, KeyError, asyncio.CancelledError):
+            return self._drop(address)
+        except Exception as error:
+            return self._events.put(Trouble(address, f"{error}; install warpsweep there"))
+        return self._events.put(Surveyed(address, survey))
+
+    async def _carry(self, address: str, order: Order) -> None:
+        from warpsweep.workers import tasks
+
+        assert self._client
+        future = None
+        try:
+            # With the same key, Dask resumes a task that an earlier driver left running.
+            key = f"attempt-{order.token}{address.rpartition(':')[2]}"
+            future = self._client.submit(tasks.Parcel(order), key=key, workers=[address])
+            self._events.put(Finished(order.token, await future))
+        except (Exception, asyncio.CancelledError) as error:
+            if future is None or future.status != "error" or type(error).__name__ == "KilledWorker":
+                return self._drop(address)
+            fault = Result(Outcome.LOST, f"the worker failed: {error!r}", host_fault=True)
+            self._events.put(Finished(order.token, fault))
+        finally:
+            if future is not None:
+                future.release()
+        return None
+
+    def _drop(self, address: str) -> None:
+        """If the worker is there after all, the next poll finds it and the driver re-attaches."""
+        if asyncio.current_task() in self._calls.get(address, ()):
+            self._part_with(address)
+
+    def _part_with(self, address: str) -> None:
+        for call in self._calls.pop(address):
+            call.cancel()
+        self._events.put(Left(address))
+
+    async def _watch(self) -> None:
+        complained = False
+        while True:
+            try:
+                present = await asyncio.wait_for(self._workers(), 90)
+                complained = False
+            except Exception as error:
+                present = set()
+                await self._disconnect()
+                if not complained:
+                    self._events.put(Trouble(None, f"lost the scheduler ({error}); reconnecting"))
+                complained = True
+            for address in self._calls.keys() - present:
+                self._part_with(address)
+            for address in present - self._calls.keys():
+                self._calls[address] = set()
+                self._events.put(Appeared(address))
+            await asyncio.sleep(POLL_S if present or complained else 0.05)
+
+    async def _workers(self) -> set[str]:
+        self._client = self._client or await self.access.open()
+        if self._client.status != "running" or not self._client.scheduler:
+            raise OSError("the connection closed")
+        return set(await self._client.scheduler.ncores())
+
+    async def _disconnect(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(client.close(), 5)
+
+    async def _close(self, leave_running: bool) -> None:
+        await asyncio.sleep(0)
+        if self._notices:
+            await asyncio.wait(self._notices, timeout=5)
+        if self._watching:
+            self._watching.cancel()
+        await self._disconnect()
+        await self.access.close(leave_running)
+        rest = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in rest:
+            task.cancel()
+        if rest:
+            await asyncio.wait(rest, timeout=2)

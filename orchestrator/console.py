@@ -1,0 +1,69 @@
+"""Results go to stdout; progress and warnings go to stderr. Users' text is never read as markup."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object) -> str:
+    """Without the control characters by which a log or a name could drive the terminal."""
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+def out(text: str = "") -> None:
+    print(plain(text), flush=True)
+
+
+def out_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=str, allow_nan=False))
+
+
+def say(text: str) -> None:
+    try:
+        print(plain(text), file=sys.stderr, flush=True)
+    except OSError:  # a closed terminal or a full disk must not end a campaign
+        return
+
+
+def warn(text: str) -> None:
+    say(f"warning: {text}")
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return "" if value is None else str(value)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns that are never cut short or wrapped; numbers stand to the right."""
+    body = list(rows)
+    numeric = [
+        all(isinstance(row[i], int | float | None) for row in body) for i in range(len(header))
+    ]
+    lines = [list(header), *([cell(v).replace("\n", " ") for v in row] for row in body)]
+    widths = [max(len(line[i]) for line in lines) for i in range(len(header))]
+    return "\n".join(
+        "  ".join(
+            text.rjust(width) if right else text.ljust(width)
+            for text, width, right in zip(line, widths, numeric, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours >= 48:
+        return f"{hours // 24} d {hours % 24} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.1f} MB"

@@ -1,0 +1,146 @@
+"""Follows hosts as they come and go, and re-attaches the attempts that they still hold."""
+
+import math
+from collections.abc import Callable
+
+from warpsweep.clusters.link import Appeared, Event, Finished, Left, Link, Surveyed, Trouble
+from warpsweep.driver.board import Board, Flight, Host
+from warpsweep.driver.health import RECHECK_S
+from warpsweep.workers.job import Job, Order, Outcome, Result, Survey
+
+RECHECK_HOPELESS_S = 30
+
+Ending = tuple[Flight, Result]
+
+
+class Fleet:
+    def __init__(
+        self,
+        board: Board,
+        link: Link,
+        samples: list[Job],
+        order_for: Callable[[Flight], Order],
+        reconnect_s: float,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._board, self._link, self._samples = board, link, samples
+        self._order_for, self._warn = order_for, warn
+        self._reconnect_s = reconnect_s if link.access.outlives_driver else 15.0
+        self._troubles: dict[str, str] = {}  # of workers that never got as far as a survey
+        self._was_ever_ready = False
+
+    def handle(self, event: Event, now: float) -> list[Ending]:
+        match event:
+            case Finished(token, result) if token in self._board.flights:
+                return [(self._board.land(token), result)]
+            case Appeared(address):
+                self._survey(address)
+            case Surveyed(address, survey):
+                return self._admit(address, survey, now)
+            case Left(address):
+                self._troubles.pop(address, None)
+                for host in (h for h in self._board.hosts.values() if h.address == address):
+                    self._lose(host, now)
+            case Trouble(name, problem):
+                self._troubles |= {name: problem} if name else {}
+                self._warn(f"{name} gets no work: {problem}" if name else problem)
+        return []
+
+    def tend(self, now: float) -> list[Ending]:
+        """Check again the hosts that are set aside, and give up on attempts long out of reach."""
+        for host in list(self._board.hosts.values()):
+            if host.address and now >= host.recheck_at:
+                host.recheck_at = math.inf
+                self._survey(host.address)
+            elif not (host.address or host.flights) and host.ends_at < math.inf:
+                del self._board.hosts[host.name]  # a batch job that has ended
+        return [
+            self._write_off(flight, f"{flight.host} was out of reach")
+            for flight in list(self._board.flights.values())
+            if flight.adrift_since is not None
+            and now > min(flight.adrift_since + self._reconnect_s, self._end_of(flight))
+        ]
+
+    def start(self, flight: Flight) -> None:
+        if address := self._board.hosts[flight.host].address:
+            self._link.submit(address, self._order_for(flight))
+
+    def release(self, cancel: bool = False) -> None:
+        """Tell each host what it may forget, and with `cancel`, to end what it is running."""
+        for host in self._board.hosts.values():
+            if host.address and (host.stored or (cancel and host.flights)):
+                self._link.release(host.address, host.stored, list(host.flights) if cancel else [])
+                host.stored = []
+
+    def retire(self, host: Host) -> None:
+        """End a batch job that has too little time left, so that a fresh one takes its place."""
+        if host.address:
+            self._link.release(host.address, host.stored, [])
+            self._link.dismiss(host.address)
+            host.problem, host.stored = "its walltime is nearly over", []
+
+    def dead_end(self) -> str | None:
+        """Why no host can ever take work, if that is so."""
+        hosts = self._board.hosts.values()
+        if self._board.flights or any(h.address and not h.is_hopeless for h in hosts):
+            return None
+        problems = {host.name: host.problem for host in hosts if host.address}
+        # A host that has worked may only be rebooting.
+        problems |= {} if self._was_ever_ready else self._troubles
+        if len(problems) < self._link.access.expected_hosts:
+            return None
+        return "no host can run it: " + "; ".join(f"{h}: {text}" for h, text in problems.items())
+
+    def _end_of(self, flight: Flight) -> float:
+        return self._board.hosts[flight.host].ends_at + 15
+
+    def _survey(self, address: str) -> None:
+        adrift = [f for f in self._board.flights.values() if f.adrift_since is not None]
+        self._link.survey(address, self._samples, {f.token: f.host for f in adrift})
+
+    def _lose(self, host: Host, now: float) -> None:
+        if host.flights:
+            self._warn(f"{host.name} went out of reach with {len(host.flights)} runs")
+        host.address = None
+        for flight in host.flights.values():
+            flight.adrift_since = flight.adrift_since or now
+
+    def _admit(self, address: str, survey: Survey, now: float) -> list[Ending]:
+        host = self._board.host(survey.name)
+        is_new = host.address != address
+        if is_new and host.address:
+            self._lose(host, now)  # it came back before its old connection was missed
+        if survey.problem and survey.problem != host.problem:
+            self._warn(f"{host.name} is set aside: {survey.problem}")
+        self._troubles.pop(host.name, None)
+        host.address, host.slots, host.workdir = address, survey.slots, survey.workdir
+        host.memory = host.memory or survey.memory
+        if is_new and survey.seconds_left is not None:
+            host.ends_at, host.lifetime_s = now + survey.seconds_left, survey.seconds_left
+        host.problem = survey.problem
+        host.is_hopeless = bool(survey.problem and not survey.disk_full)
+        if survey.problem:
+            host.recheck_at = now + (RECHECK_HOPELESS_S if host.is_hopeless else RECHECK_S)
+        self._was_ever_ready |= host.is_ready
+        return self._reattach(host, survey, now) if is_new else []
+
+    def _reattach(self, host: Host, survey: Survey, now: float) -> list[Ending]:
+        assert host.address
+        # What is not in flight was stored or written off, and in either case is not wanted.
+        if stale := list(survey.tokens - self._board.flights.keys()):
+            self._link.release(host.address, stale, stale)
+        endings = []
+        for flight in [f for f in self._board.flights.values() if f.adrift_since is not None]:
+            if flight.token in survey.tokens:
+                self._board.land(flight.token)
+                flight.host, flight.adrift_since = host.name, None
+                self._board.hold(flight)
+                self.start(flight)
+            elif flight.host == host.name:
+                endings.append(self._write_off(flight, f"the worker on {host.name} ended"))
+        return endings
+
+    def _write_off(self, flight: Flight, reason: str) -> Ending:
+        # Only a run that was there when its worker died can have been the cause.
+        result = Result(Outcome.LOST, reason, blameless=flight.inherited)
+        return self._board.land(flight.token), result

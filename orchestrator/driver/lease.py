@@ -1,0 +1,150 @@
+"""Holding a campaign: one driver at a time, and a dead one is taken over."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+from sqlalchemy import Connection
+
+from warpsweep.errors import WarpsweepError
+from warpsweep.sql import campaigns, lease
+from warpsweep.sql.campaigns import StoredCampaign
+from warpsweep.sql.database import Database
+from warpsweep.sql.errors import StoreError, StoreUnavailableError
+
+LEASE_S = 45
+HEARTBEAT_S = 1.0
+
+Answer = TypeVar("Answer")
+
+
+class AlreadyRunningError(WarpsweepError):
+    def __init__(self, stored: StoredCampaign) -> None:
+        super().__init__(
+            f"{stored.name} is already being run on {stored.driver_host}, by pid "
+            f"{stored.driver_pid}; `warpsweep status` shows it and `warpsweep stop` ends it"
+        )
+
+
+def _process_table() -> tuple[str, str]:
+    """This boot and this pid namespace: together, where a pid means what it means here."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return boot, str(Path("/proc/self/ns/pid").readlink())
+    except OSError:
+        return "unknown", "unknown"
+
+
+def _start_of(pid: int) -> str | None:
+    """Counted from boot, since the wall clock can be set."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return f"{process.create_time() - psutil.boot_time():.2f}"
+    return None
+
+
+def this_process() -> lease.Holder:
+    identity = " ".join([*_process_table(), str(_start_of(os.getpid()))])
+    return lease.Holder(uuid.uuid4().hex, socket.gethostname(), os.getpid(), identity)
+
+
+def _seen_alive(stored: StoredCampaign) -> bool | None:
+    """Whether the driver's process exists, or None where that cannot be seen from here."""
+    if not (stored.driver_token and stored.driver_identity and stored.driver_pid):
+        return False
+    boot, namespace, start = stored.driver_identity.split()
+    if stored.driver_host != socket.gethostname():
+        return None
+    if (boot, namespace) == _process_table():
+        started = _start_of(stored.driver_pid)
+        return started is not None and abs(float(started) - float(start)) < 1.5
+    return False if boot != _process_table()[0] else None
+
+
+def has_driver(connection: Connection, stored: StoredCampaign) -> bool:
+    alive = _seen_alive(stored)
+    return lease.silence_s(connection, stored) < LEASE_S if alive is None else alive
+
+
+def await_vacancy(database: Database, name: str, say: Callable[[str], None]) -> None:
+    """Refuse a live driver; for a silent one on another host, wait until its lease runs out."""
+    first_beat, told = None, False
+    while True:
+        with database.read() as connection:
+            stored = campaigns.find(connection, name)
+            if stored is None or not has_driver(connection, stored):
+                return
+            silence = lease.silence_s(connection, stored)
+        first_beat = first_beat or stored.heartbeat_at
+        if _seen_alive(stored) or stored.heartbeat_at != first_beat:
+            raise AlreadyRunningError(stored)
+        if silence > 4 * HEARTBEAT_S and not told:
+            wait = f"{LEASE_S - silence:.0f} s"
+            say(f"its driver on {stored.driver_host} has gone silent; taking over in {wait}")
+            told = True
+        time.sleep(HEARTBEAT_S / 2)
+
+
+class Tenure:
+    """A driver's hold on a campaign. Its writes are fenced by the lease and wait out outages."""
+
+    def __init__(
+        self,
+        database: Database,
+        campaign_id: int,
+        holder: lease.Holder,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.database, self.campaign_id = database, campaign_id
+        self._holder, self._warn = holder, warn
+        self.stop_request: str | None = None
+        self.progress: dict[str, Any] | None = None
+        self.impatient = threading.Event()  # set, an outage is no longer waited out
+        self._over = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heart.start()
+
+    def write(self, work: Callable[[Connection], Answer]) -> Answer:
+        """`work` may be called again, even after it has taken effect."""
+        paused = False
+        while True:
+            try:
+                with self.database.write() as connection:
+                    lease.renew(connection, self.campaign_id, self._holder)
+                    answer = work(connection)
+            except StoreUnavailableError as error:
+                if not paused:
+                    self._warn(f"paused, losing nothing, until this is mended: {error}")
+                paused = True
+                if self.impatient.wait(0.5):
+                    raise
+            else:
+                if paused:
+                    self._warn("the database is back; going on")
+                return answer
+
+    def end(self, state: str, message: str | None) -> None:
+        self._over.set()
+        self._heart.join()
+        with contextlib.suppress(StoreError):  # then the lease simply runs out
+            self.write(lambda c: lease.give_up(c, self.campaign_id, self._holder, state, message))
+
+    def _beat(self) -> None:
+        while not self._over.wait(HEARTBEAT_S):
+            try:
+                with self.database.write() as connection:
+                    self.stop_request = lease.renew(
+                        connection, self.campaign_id, self._holder, progress=self.progress
+                    )
+            except lease.LeaseLostError:
+                self.stop_request = "usurped"
+            except StoreError:
+                continue  # the driver's own writes report it

@@ -1,0 +1,103 @@
+"""Finding an attempt's log wherever it lies, and clearing logs away."""
+
+import contextlib
+import datetime
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from warpsweep.campaign.cluster_spec import ClusterSpec
+from warpsweep.clusters.launchers import ssh_command
+from warpsweep.console import warn
+from warpsweep.driver.lease import has_driver
+from warpsweep.places import work_folder
+from warpsweep.sql import attempts, campaigns, plan
+from warpsweep.sql.attempts import StoredAttempt
+from warpsweep.sql.campaigns import StoredCampaign
+from warpsweep.sql.database import Database
+from warpsweep.sql.schema import now
+
+
+def _copies_here(database: Database, attempt: StoredAttempt) -> list[Path]:
+    """The driver keeps a copy of every log but the largest, and hosts may share a disk."""
+    paths = [*work_folder(database).glob(f"*/logs/{attempt.token}.log*")]
+    paths += [Path(attempt.log_path)] if attempt.log_path else []
+    return [path for path in dict.fromkeys(paths) if path.is_file()]
+
+
+def _on_its_host(stored: StoredCampaign, attempt: StoredAttempt, words: list[str]) -> list[str]:
+    cluster = ClusterSpec.model_validate(stored.definition.get("cluster", {}))
+    for host in (host for host in cluster.hosts if host.host == attempt.host):
+        return ssh_command(host.host, cluster.settings_of(host), words)
+    return ssh_command(attempt.host.partition("/")[0], cluster, words)
+
+
+@contextlib.contextmanager
+def fetched_log(
+    database: Database, stored: StoredCampaign, attempt: StoredAttempt
+) -> Iterator[Path | None]:
+    if copies := _copies_here(database, attempt):
+        yield copies[0]
+        return
+    is_remote = stored.definition.get("cluster", {}).get("kind", "local") != "local"
+    if not (attempt.log_path and is_remote):
+        yield None
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        command = _on_its_host(stored, attempt, ["cat", attempt.log_path])
+        ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=copy)
+        yield None if ended.returncode else Path(copy.name)
+
+
+def collect_garbage(
+    database: Database, age_s: float | None, failed_too: bool, dry_run: bool
+) -> tuple[int, int]:
+    """Returns how many things went, and the bytes that this freed on this machine."""
+    with database.read() as connection:
+        every = campaigns.every(connection)
+        unsettled = {a.token for c in every for a in attempts.of_unfinished_runs(connection, c.id)}
+        idle = [stored for stored in every if not has_driver(connection, stored)]
+        before = None if age_s is None else now() - datetime.timedelta(seconds=age_s)
+        old = attempts.with_logs(connection, before, failed_too) if before else []
+    folders = [work_folder(database) / stored.uid for stored in idle]
+    patterns = ("running/*", "results/*", "logs/*.log")
+    paths = [
+        p
+        for f in folders
+        for pattern in patterns
+        for p in f.glob(pattern)
+        if p.stem not in unsettled
+    ]
+    count = len(paths) + len(old)
+    paths += [path for attempt in old for path in _copies_here(database, attempt)]
+    files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
+    freed = sum(file.lstat().st_size for file in files)
+    if not dry_run:
+        for path in paths:
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        gone = {attempt.token for attempt in old} - _delete_on_hosts(every, old)
+        with database.write() as connection:
+            attempts.forget_logs(connection, gone)
+    return count, freed
+
+
+def _delete_on_hosts(every: list[StoredCampaign], old: list[StoredAttempt]) -> set[str]:
+    """Returns the attempts whose host could not be reached."""
+    over_ssh = {c.uid: c for c in every if c.definition.get("cluster", {}).get("kind") == "ssh"}
+    by_host = defaultdict(list)
+    for attempt in old:
+        if (uid := Path(attempt.log_path or "").parent.parent.name) in over_ssh:
+            by_host[uid, attempt.host].append(attempt)
+    missed: set[str] = set()
+    for (uid, host), group in by_host.items():
+        for batch in plan.batches(group):
+            words = ["rm", "-f", "--", *(str(attempt.log_path) for attempt in batch)]
+            command = _on_its_host(over_ssh[uid], batch[0], words)
+            if subprocess.run(command, stdin=subprocess.DEVNULL).returncode:
+                warn(f"{host} could not be reached, so its logs stay")
+                missed.update(attempt.token for attempt in group)
+                break
+    return missed

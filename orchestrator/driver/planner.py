@@ -1,0 +1,128 @@
+"""Keeps each benchmark's plan at the size that the campaign asks for."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
+
+from warpsweep.campaign.campaign import HOLDOUT, TRAIN, Campaign
+from warpsweep.space import occupancy
+from warpsweep.space.occupancy import Needs
+from warpsweep.space.units import Design
+from warpsweep.sql import campaigns, plan, results
+from warpsweep.sql.campaigns import StoredBenchmark
+from warpsweep.workers.job import Outcome
+
+BATCH = 2000
+MAX_UNFIT_IN_A_ROW = 20_000
+
+
+def too_many_failures(failed: int, wanted: float) -> bool:
+    """Past this, failed runs are no longer replaced."""
+    return failed > 20 + 3 * wanted
+
+
+class Planner:
+    """Plans one benchmark. If a transaction of its work is rolled back, make a new one."""
+
+    def __init__(self, campaign: Campaign, benchmark: StoredBenchmark) -> None:
+        self._campaign, self._benchmark = campaign, benchmark
+        self._needs: Sequence[Needs] = benchmark.needs
+        self._streams: dict[str, Iterator[tuple[int, Design]]] = {}
+
+    def fits(self, design: Design) -> bool:
+        core = self._campaign.simulator.core
+        return core is None or bool(core.holds(design, self._needs))
+
+    def learn(self, design: Design, outcome: str, seen: Sequence[Needs]) -> bool:
+        """Take in a run's kernels, if the rule explains how it ended. True if they are news."""
+        core = self._campaign.simulator.core
+        if core is None or len(merged := occupancy.merged(self._needs, seen)) == len(self._needs):
+            return False
+        if bool(core.holds(design, seen)) == (outcome == Outcome.INFEASIBLE):
+            return False
+        self._needs = merged
+        return True
+
+    def prune(self, connection: Connection) -> None:
+        """Store what was learnt, and take out of the queue what it rules out."""
+        campaigns.set_needs(connection, self._benchmark.id, [dict(k) for k in self._needs])
+        waiting = plan.pending(connection, self._benchmark.id, limit=None)
+        unfit = [run for run in waiting if not self.fits(run.parameters)]
+        plan.drop(connection, [run.id for run in unfit if self._is_replaceable(run.role)])
+        kept = [run.id for run in unfit if not self._is_replaceable(run.role)]
+        plan.set_state(connection, kept, "skipped")
+
+    def top_up(self, connection: Connection) -> None:
+        """Plan what is missing, taking over the results that the database already has."""
+        while True:
+            tally = plan.tally(connection, self._benchmark.campaign_id)
+            for role in (HOLDOUT, TRAIN):  # holdout first, so that a grid cannot take every design
+                states = {s: tally[self._benchmark.id, role, s] for s in plan.STATES}
+                self._fill(connection, role, Counter(states))
+            if not plan.adopt_results(
+                connection, self._benchmark.id, self._campaign.simulator.usable
+            ):
+                return
+            adopted = results.finished(connection, self._benchmark.id, ("ok", "failed"), latest=200)
+            lessons = [self.learn(r["parameters"], r["outcome"], r["needs"]) for r in adopted]
+            if any(lessons):
+                self.prune(connection)
+
+    def _is_replaceable(self, role: str) -> bool:
+        return role == HOLDOUT or (role == TRAIN and self._campaign.spec.sampling.is_open_ended)
+
+    def _fill(self, connection: Connection, role: str, states: Counter[str]) -> None:
+        sampling = self._campaign.spec.sampling
+        wanted = sampling.holdout if role == HOLDOUT else sampling.runs or math.inf
+        have = states.total() - (states["failed"] if self._is_replaceable(role) else 0)
+        if have > wanted:
+            plan.drop_surplus(connection, self._benchmark.id, role, have - int(wanted))
+        if self._is_replaceable(role) and too_many_failures(states["failed"], wanted):
+            return
+        stream, whole = self._stream(connection, role), min(wanted, self._campaign.space.size)
+        while have < wanted:
+            drawn = list(itertools.islice(stream, int(min(wanted - have, BATCH))))
+            if not drawn:
+                return
+            rows = self._new_rows(connection, role, drawn)
+            plan.add(connection, [row | {"turn": (have + i) / whole} for i, row in enumerate(rows)])
+            have += len(rows)
+
+    def _new_rows(
+        self, connection: Connection, role: str, drawn: list[tuple[int, Design]]
+    ) -> list[dict[str, Any]]:
+        rows: dict[str, dict[str, Any]] = {}
+        for position, design in drawn:
+            key = self._campaign.simulator.key(self._benchmark.name, design)
+            row = {
+                "benchmark_id": self._benchmark.id,
+                "run_key": key,
+                "role": role,
+                "sampler": "random" if role == HOLDOUT else self._campaign.spec.sampling.method,
+                "position": position,
+                "parameters": design,
+                "state": "pending" if self.fits(design) else "skipped",
+            }
+            rows.setdefault(key, row)
+        taken = plan.taken_keys(connection, self._benchmark.id, rows)
+        return [row for key, row in rows.items() if key not in taken]
+
+    def _stream(self, connection: Connection, role: str) -> Iterator[tuple[int, Design]]:
+        if role not in self._streams:
+            start = plan.next_positions(connection, self._benchmark.id).get(role, 0)
+            self._streams[role] = self._draw(role, start)
+        return self._streams[role]
+
+    def _draw(self, role: str, start: int) -> Iterator[tuple[int, Design]]:
+        unfit = 0
+        designs = enumerate(self._campaign.designs(self._benchmark.name, role))
+        for position, design in itertools.islice(designs, start, None):
+            if not self._is_replaceable(role) or self.fits(design):
+                unfit = 0
+                yield position, design
+            elif (unfit := unfit + 1) > MAX_UNFIT_IN_A_ROW:
+                return

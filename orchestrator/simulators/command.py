@@ -1,0 +1,65 @@
+"""Any program, given the design through its arguments, its environment or files."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from warpsweep.campaign.parameters import at
+from warpsweep.campaign.reading import read_text
+from warpsweep.campaign.spec import CampaignSpec, CommandSpec
+from warpsweep.errors import InputError
+from warpsweep.simulators import Simulator, content_hash, templates
+from warpsweep.simulators.workload import Workload
+from warpsweep.space.space import Space
+from warpsweep.space.units import Design
+from warpsweep.workers.job import Job
+
+
+class CommandSimulator(Simulator):
+    def __init__(
+        self, campaign: CampaignSpec, spec: CommandSpec, space: Space, outputs: Collection[str]
+    ) -> None:
+        super().__init__()
+        self.targets, self._build_name = list(spec.metrics), spec.build_name
+        for parameter in space:
+            if parameter.option:
+                raise InputError(
+                    f"space.parameters.{parameter.name}: option is for GPGPU-Sim; "
+                    f"put {{{parameter.name}}} in the command instead"
+                )
+        self._templates, in_files = {}, set()
+        for name, path in spec.templates.items():
+            with at(f"simulator.templates.{name}"):
+                self._templates[name] = read_text(Path(path))
+                in_files.update(templates.names_in(self._templates[name], space.parameters))
+        self._workloads: dict[str, Workload] = {}
+        self._unused: dict[str, list[str]] = {}
+        for benchmark in campaign.benchmarks:
+            with at(f"benchmark {benchmark.name}"):
+                if not benchmark.command or benchmark.trace:
+                    raise InputError('it needs command = ["program", ...], and takes no trace')
+                folder, written = Path(campaign.folder), {*outputs, *self._templates}
+                workload = Workload(benchmark, spec, folder, space, written, not spec.build_name)
+            self._workloads[benchmark.name] = workload
+            self.outputs |= workload.outputs
+            used = in_files | workload.parameters
+            self._unused[benchmark.name] = [p.name for p in space if p.name not in used]
+            if inert := [p.name for p in space if p.varies and p.name not in used]:
+                self.notes.append(
+                    f"{benchmark.name} is never given {', '.join(inert)}, so that cannot change "
+                    f"its results; put {{{inert[0]}}} in its command or in a template"
+                )
+
+    def identity(self, benchmark: str) -> dict[str, str]:
+        simulator = content_hash([self._build_name, self._templates])
+        return self._workloads[benchmark].identity() | {"the simulator": simulator}
+
+    def key(self, benchmark: str, design: Design) -> str:
+        job = self.job(benchmark, design)
+        unused = {name: design[name] for name in self._unused[benchmark]}
+        content = self._workloads[benchmark].content(job)
+        return content_hash(["command", self._build_name, content, job.files, unused])
+
+    def job(self, benchmark: str, design: Design) -> Job:
+        files = {name: templates.fill(text, design) for name, text in self._templates.items()}
+        return replace(self._workloads[benchmark].job("command", design), files=files)

@@ -1,0 +1,99 @@
+"""The gpgpusim.config format, and the options that a build knows."""
+
+import mmap
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from warpsweep.campaign.reading import read_text
+from warpsweep.errors import InputError, suggestion
+from warpsweep.space import units
+
+Options = dict[str, str]
+
+# The old and the new name of one option.
+_RENAMED = {
+    "-gpuwattch_xml_file": "-accelwattch_xml_file",
+    "-rop_latency": "-gpgpu_l2_rop_latency",
+    "-gmem_skip_L1D": "-gpgpu_gmem_skip_L1D",
+    "-gpgpu_cache:dl1PreShared": "-gpgpu_cache:dl1PrefShared",
+}
+_OTHER_NAME = _RENAMED | {new: old for old, new in _RENAMED.items()}
+_TOKEN = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+_OPTION = re.compile(r"-[A-Za-z]\S*")
+
+
+def read_config(path: Path) -> Options:
+    """As the simulator does: one stream of tokens, `#` cuts even a quote, the last repeat wins."""
+    stream = " ".join(line.partition("#")[0] for line in read_text(path).split("\n"))
+    options: Options = {}
+    option = None
+    for quoted, bare in _TOKEN.findall(stream):
+        if _OPTION.fullmatch(bare):
+            option = bare
+            options[option] = "1"  # a switch may stand alone
+        elif option:
+            options[option], option = bare or " ".join(quoted.split()), None
+        else:
+            raise InputError(f"{path}: {bare or quoted!r} follows no option; correct the file")
+    return options
+
+
+def config_text(options: Mapping[str, str]) -> str:
+    quoted = {o: f'"{text}"' if " " in text or not text else text for o, text in options.items()}
+    return "".join(f"{option} {text}\n" for option, text in quoted.items())
+
+
+def setting(value: object) -> str:
+    """A user's value as the simulator must be given it: no exponent and no leading zero."""
+    quantity = units.split(value)
+    if quantity and quantity[1] is None:
+        return units.to_text(quantity[0])
+    if quantity:
+        raise InputError(f"{value!r} has a unit, which the simulator would ignore; give a number")
+    if re.search(r'[#"]', str(value)):
+        raise InputError(f"{value!r} holds # or a quote, which a config cannot; take it out")
+    return " ".join(str(value).split())
+
+
+def integer(options: Mapping[str, str], option: str, default: int) -> int:
+    text = options.get(option, str(default))
+    try:
+        return int(text, 8 if re.fullmatch(r"0\d+", text) else 0)
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; make it a whole number") from None
+
+
+class Vocabulary:
+    """The options of a build, read from the strings in its binaries."""
+
+    def __init__(self, binaries: Iterable[Path], root: Path) -> None:
+        self._root = root
+        self._names: set[str] = set()
+        for path in (path for path in binaries if path.stat().st_size):
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+                found = re.findall(rb"-[A-Za-z][\w:]{2,80}(?=\0|%[du]\0)", data)
+            self._names.update(name.decode() for name in found)
+        version_file = root / "version"
+        text = version_file.read_text(errors="replace") if version_file.is_file() else ""
+        version = re.search(r"Version (\d+)\.(\d+)", text)
+        self._version = (int(version[1]), int(version[2])) if version else (4, 2)
+
+    def knows(self, option: str) -> bool:
+        if "-gpgpu_n_clusters" in self._names:
+            # Some names, such as -specialized_unit_1, get their number at run time.
+            return option in self._names or option.rstrip("0123456789") in self._names
+        # A stripped or wrapped library says nothing, so go by the release.
+        since = (4, 2) if "wattch" in option else (4, 0)
+        return option not in _OTHER_NAME or (option in _RENAMED) == (self._version < since)
+
+    def spelling(self, option: str) -> str:
+        """The name by which this build knows an option."""
+        for name in (option, _OTHER_NAME.get(option), f"-{option}"):
+            if name and name.startswith("-") and self.knows(name):
+                return name
+        advice = suggestion(option, self._names)
+        raise InputError(f"the simulator in {self._root} has no option {option}; {advice}")
+
+    def respell(self, options: Mapping[str, str]) -> Options:
+        return {self.spelling(option): text for option, text in options.items()}

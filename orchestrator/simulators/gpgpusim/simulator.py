@@ -1,0 +1,176 @@
+"""GPGPU-Sim, which runs CUDA programs, and Accel-Sim, which runs their traces."""
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warpsweep.campaign.parameters import at
+from warpsweep.campaign.spec import BenchmarkSpec, CampaignSpec, GpgpusimSpec
+from warpsweep.errors import InputError, suggestion
+from warpsweep.simulators import Simulator, content_hash
+from warpsweep.simulators.gpgpusim.bases import find_installation, read_base, trace_digests
+from warpsweep.simulators.gpgpusim.config import Vocabulary, config_text, integer
+from warpsweep.simulators.gpgpusim.knobs import OPTION_OF, PIPELINE_OPTION, read_knobs
+from warpsweep.simulators.gpgpusim.sweep import IGNORE_LIMITS, Sweep
+from warpsweep.simulators.workload import Workload
+from warpsweep.space.occupancy import RESOURCES, Core
+from warpsweep.space.presets import KNOBS
+from warpsweep.space.space import Space
+from warpsweep.space.units import Design, to_number
+from warpsweep.workers.gpgpusim.installation import Installation
+from warpsweep.workers.job import Job, Outcome
+
+_CAPS = ("-gpgpu_max_cycle", "-gpgpu_max_insn", "-gpgpu_max_cta", "-gpgpu_max_completed_cta")
+# With one of these swept, what one run's kernels needed says nothing about another's.
+_UNSETTLES_NEEDS = (PIPELINE_OPTION, "-gpgpu_occupancy_sm", "-gpgpu_ptx_", "-gpgpu_shmem_size")
+_STANDARD_METRICS = ("ips", "power_w", "time_s", "energy_j", "instructions", "cycles", "ipc")
+
+
+@dataclass(frozen=True)
+class _Build:
+    root: str
+    installation: Installation
+    name: str  # its hash, unless the user named it
+    sweep: Sweep
+
+
+class GpgpusimSimulator(Simulator):
+    def __init__(
+        self, campaign: CampaignSpec, spec: GpgpusimSpec, space: Space, outputs: Collection[str]
+    ) -> None:
+        super().__init__()
+        self.is_gpu, self._spec = True, spec
+        self._workloads: dict[str, Workload] = {}
+        self._traces: dict[str, dict[str, str]] = {}
+        self._builds = self._prepare_builds(Path(campaign.folder), space)
+        for benchmark in campaign.benchmarks:
+            with at(f"benchmark {benchmark.name}"):
+                self._add_benchmark(benchmark, Path(campaign.folder), space, outputs)
+        in_arguments = {name for w in self._workloads.values() for name in w.parameters}
+        self._check_names(space, in_arguments)
+        sweep = next(iter(self._builds.values())).sweep
+        self.base = read_knobs(sweep.options)
+        for name, option in sweep.raw.items():
+            with contextlib.suppress(InputError, KeyError):
+                self.base[name] = sweep.options[option]
+                self.base[name] = to_number(sweep.options[option], None)
+        self.core = None if in_arguments else self._core(space, sweep)
+        self.targets = ["ips", "power_w"] if sweep.power else ["ips"]
+        if any(integer(sweep.fixed, cap, 0) or cap in sweep.raw.values() for cap in _CAPS):
+            self.usable.append(Outcome.LIMIT)
+        self.notes = list(dict.fromkeys(n for b in self._builds.values() for n in b.sweep.notes))
+
+    def identity(self, benchmark: str) -> dict[str, str]:
+        builds = self._builds.values()
+        bases = [vars(build.sweep.configure({})) for build in builds]
+        return self._workloads[benchmark].identity() | {
+            "the simulator": content_hash([build.name for build in builds]),
+            "the base config": content_hash([[b["options"], b["files"]] for b in bases]),
+            "the trace": content_hash(list(self._traces[benchmark].values())),
+        }
+
+    def key(self, benchmark: str, design: Design) -> str:
+        build, workload = self._build(design), self._workloads[benchmark]
+        configuration = build.sweep.configure(design)
+        content = workload.content(workload.job(self._spec.kind, design))
+        trace = list(self._traces[benchmark].values())
+        return content_hash(
+            [
+                self._spec.kind,
+                build.name,
+                configuration.options,
+                configuration.files,
+                content,
+                trace,
+            ]
+        )
+
+    def job(self, benchmark: str, design: Design) -> Job:
+        build, trace = self._build(design), self._traces[benchmark]
+        configuration = build.sweep.configure(design)
+        job = self._workloads[benchmark].job(self._spec.kind, design)
+        cuda = build.installation.cuda
+        return replace(
+            job,
+            argv=job.argv or (next(iter(trace)),),
+            env=job.env | ({"CUDA_INSTALL_PATH": str(cuda)} if cuda else {}),
+            root=build.root,
+            files=configuration.files | {"gpgpusim.config": config_text(configuration.options)},
+            digests=job.digests | trace,
+            settings={
+                "library": self._spec.library,
+                "build": None if self._spec.build_name else build.name,
+                "changed_options": configuration.changed,
+                "power": build.sweep.power,
+            },
+        )
+
+    def _build(self, design: Design) -> _Build:
+        return self._builds[str(design["build"]) if self._spec.builds else ""]
+
+    def _prepare_builds(self, folder: Path, space: Space) -> dict[str, _Build]:
+        spec = self._spec
+        variable = f"{spec.kind.upper()}_ROOT"
+        home = spec.root or next(iter(spec.builds.values()), None)
+        if not home:
+            raise InputError(f"simulator.root: missing; give it, or export {variable}")
+        with at("simulator.root"):
+            installation = find_installation(spec, home)
+        with at("simulator.base"):
+            base, base_folder = read_base(spec, installation, folder)
+        builds: dict[str, _Build] = {}
+        for label, root in (spec.builds or {"": home}).items():
+            with at(f"simulator.builds.{label}"):
+                found = find_installation(spec, root)
+                name = f"{spec.build_name}/{label}" if spec.build_name else found.build_digest()
+                if twins := [other for other in builds if builds[other].name == name]:
+                    raise InputError(f"it is the same build as {twins[0]}; compile your change")
+            binaries = filter(None, [found.library, found.trace_simulator])
+            sweep = Sweep(
+                base, [base_folder, folder], Vocabulary(binaries, found.root), spec, space
+            )
+            builds[label] = _Build(root, found, name, sweep)
+        return builds
+
+    def _add_benchmark(
+        self, spec: BenchmarkSpec, folder: Path, space: Space, outputs: Collection[str]
+    ) -> None:
+        if self._spec.kind == "accelsim" and (spec.command or not spec.trace):
+            raise InputError('Accel-Sim runs traces; give trace = ".../kernelslist.g", no command')
+        if self._spec.kind == "gpgpusim" and (spec.trace or not spec.command):
+            raise InputError('GPGPU-Sim runs programs; give command = ["program", ...], no trace')
+        self._traces[spec.name] = trace_digests(Path(spec.trace)) if spec.trace else {}
+        self._workloads[spec.name] = Workload(spec, self._spec, folder, space, outputs)
+        self.outputs |= self._workloads[spec.name].outputs
+
+    def _check_names(self, space: Space, in_arguments: Collection[str]) -> None:
+        for name in set(self._spec.metrics) & set(_STANDARD_METRICS):
+            raise InputError(f"simulator.metrics.{name}: that is read already; choose another name")
+        for parameter in space:
+            with at(f"space.parameters.{parameter.name}"):
+                if parameter.name == "build" and self._spec.builds:
+                    for label in map(str, set(parameter.values) - set(self._builds)):
+                        raise InputError(f"{label} is no build; {suggestion(label, self._builds)}")
+                elif not (parameter.option or parameter.name in [*KNOBS, *in_arguments]):
+                    raise InputError(
+                        f"not a named parameter; {suggestion(parameter.name, KNOBS)} Sweep any "
+                        'other option as { option = "-the_option", values = [...] }'
+                    )
+
+    def _core(self, space: Space, sweep: Sweep) -> Core | None:
+        if integer(sweep.options, IGNORE_LIMITS, 0):
+            return None
+        named = Space([parameter for parameter in space if not parameter.option])
+        resources = dict(Core.of(named, self.base).resources)
+        preferences = [f"-gpgpu_shmem_size_Pref{kind}" for kind in ("L1", "Shared")]
+        if resources["shared_bytes"][0] is None:  # a kernel may prefer a larger size
+            sizes = [integer(sweep.options, option, 0) for option in preferences]
+            resources["shared_bytes"] = (None, max(resources["shared_bytes"][1], *sizes))
+        plain = {OPTION_OF[RESOURCES[r][0]]: r for r in ("blocks", "registers", "shared_bytes")}
+        for name, option in sweep.raw.items():
+            if option in plain and not space.parameters[name].categorical:
+                resources[plain[option]] = (name, 1)
+            elif option in plain or option.startswith((*_UNSETTLES_NEEDS, IGNORE_LIMITS)):
+                return None
+        return Core(resources)

@@ -1,0 +1,21 @@
+"""The simulator for each kind that a campaign file can name."""
+
+from collections.abc import Collection
+
+from warpsweep.campaign.spec import CampaignSpec, GpgpusimSpec, RecordedSpec
+from warpsweep.simulators import Simulator
+from warpsweep.space.space import Space
+
+
+def build_simulator(spec: CampaignSpec, space: Space, outputs: Collection[str]) -> Simulator:
+    if isinstance(spec.simulator, GpgpusimSpec):
+        from warpsweep.simulators.gpgpusim.simulator import GpgpusimSimulator
+
+        return GpgpusimSimulator(spec, spec.simulator, space, outputs)
+    if isinstance(spec.simulator, RecordedSpec):
+        from warpsweep.simulators.recorded import RecordedSimulator
+
+        return RecordedSimulator(spec, spec.simulator, space)
+    from warpsweep.simulators.command import CommandSimulator
+
+    return CommandSimulator(spec, spec.simulator, space, outputs)

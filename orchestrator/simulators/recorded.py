@@ -1,0 +1,131 @@
+"""Replays stored runs. Only designs that were recorded exist, so no value is ever made up."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from warpsweep.campaign.reading import read_text
+from warpsweep.campaign.spec import CampaignSpec, RecordedSpec
+from warpsweep.errors import InputError, suggestion
+from warpsweep.simulators import Simulator, content_hash
+from warpsweep.space.occupancy import Core
+from warpsweep.space.presets import GTX480, KNOBS
+from warpsweep.space.space import Space, describe
+from warpsweep.space.units import Design
+from warpsweep.workers.digests import digest
+from warpsweep.workers.job import Job, Outcome
+from warpsweep.workers.text import to_number
+
+RECORDINGS = Path(__file__).parents[1] / "recordings"
+_NEEDS = ("blocks", "threads_per_block", "registers_per_thread", "shared_bytes")
+
+
+class RecordedSimulator(Simulator):
+    """A recording is a table, or a folder: runs.csv, and maybe one-at-a-time.csv, kernels.csv."""
+
+    source = "replayed"
+
+    def __init__(self, campaign: CampaignSpec, spec: RecordedSpec, space: Space) -> None:
+        super().__init__()
+        self._space, self._name = space, spec.recording
+        shipped = spec.recording in [path.name for path in RECORDINGS.iterdir()]
+        place = (RECORDINGS if shipped else Path(campaign.folder)) / spec.recording
+        self._sampled = place / "runs.csv" if place.is_dir() else place
+        self._rows: dict[str, dict[tuple[Any, ...], dict[str, Any]]] = {}
+        self._pools: dict[str, list[Design]] = {}
+        self._needs: dict[str, list[dict[str, Any]]] = {}
+        self._read_runs(self._sampled)
+        if (place / "one-at-a-time.csv").is_file():
+            self._read_runs(place / "one-at-a-time.csv")
+        if (place / "kernels.csv").is_file():
+            self._needs = read_kernels(place / "kernels.csv")
+        self._digest = digest(place)
+        for benchmark in campaign.benchmarks:
+            if benchmark.name not in self._rows:
+                advice = suggestion(benchmark.name, self._rows)
+                raise InputError(f"{self._name} has no runs of {benchmark.name!r}; {advice}")
+        self.base = dict(GTX480) if shipped else {}
+        self.core = Core.of(space, self.base) if self._needs else None
+        self.is_gpu = shipped or bool(self._needs)
+        rows = (row for rows in self._rows.values() for row in rows.values())
+        recorded = dict.fromkeys(name for row in rows for name in row["metrics"])
+        self.targets = [name for name in ("ips", "power_w") if name in recorded] or list(recorded)
+        self.notes.append(
+            f"this is a replay of runs recorded in {self._name}; nothing is simulated"
+        )
+
+    def identity(self, benchmark: str) -> dict[str, str]:
+        return {"the recording": self._digest}
+
+    def key(self, benchmark: str, design: Design) -> str:
+        return content_hash(["recorded", benchmark, design, self._row(benchmark, design)])
+
+    def job(self, benchmark: str, design: Design) -> Job:
+        extras = {"needs": self._needs.get(benchmark, []), "origin": Path(self._name).name}
+        return Job("recorded", settings=self._row(benchmark, design) | extras)
+
+    def pool(self, benchmark: str) -> Sequence[Design]:
+        if not self._pools.get(benchmark):
+            raise InputError(
+                f"none of the runs of {benchmark} in {self._name} lies in this space; "
+                "widen the parameters' values or loosen the constraints"
+            )
+        return self._pools[benchmark]
+
+    def _row(self, benchmark: str, design: Design) -> dict[str, Any]:
+        if row := self._rows[benchmark].get(tuple(design[p.name] for p in self._space)):
+            return row
+        raise InputError(
+            f"{self._name} has no run of {benchmark} at {describe(design)}, and a replay invents "
+            "none; sample it at random, or use a live simulator"
+        )
+
+    def _read_runs(self, path: Path) -> None:
+        names = list(self._space.parameters)
+        for line, row in _rows(path, ["benchmark", *names]):
+            try:
+                design = {p.name: p.read(row.pop(p.name)) for p in self._space}
+                outcome = Outcome(row.pop("outcome", "ok").lower())
+            except (InputError, ValueError) as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+            if left_out := [name for name in row if name in KNOBS]:
+                raise InputError(
+                    f"the runs in {self._name} also differ in {', '.join(left_out)}; "
+                    'add those to the space (preset = "qig" has them all)'
+                )
+            benchmark, point = row.pop("benchmark"), tuple(design.values())
+            recorded = self._rows.setdefault(benchmark, {})
+            if point in recorded:
+                continue
+            recorded[point] = {"outcome": outcome, "metrics": _metrics(row)}
+            in_space = all(design[p.name] in p.values for p in self._space)
+            if path == self._sampled and in_space and not self._space.broken_constraint(design):
+                self._pools.setdefault(benchmark, []).append(design)
+
+
+def read_kernels(path: Path) -> dict[str, list[dict[str, Any]]]:
+    """What each benchmark's kernels need."""
+    needs: dict[str, list[dict[str, Any]]] = {}
+    for line, row in _rows(path, ["benchmark", "kernel", *_NEEDS]):
+        if wrong := [name for name in _NEEDS if not row[name].isdecimal()]:
+            raise InputError(f"{path}, line {line}: {wrong[0]} is not a whole number; correct it")
+        kernel = {"kernel": row["kernel"], **{name: int(row[name]) for name in _NEEDS}}
+        needs.setdefault(row["benchmark"], []).append(kernel)
+    return needs
+
+
+def _metrics(row: dict[str, str]) -> dict[str, float]:
+    metrics = {name: n for name, text in row.items() if (n := to_number(text)) is not None}
+    if metrics.get("ips") and "instructions" in metrics:
+        metrics.setdefault("time_s", metrics["instructions"] / metrics["ips"])
+    return metrics
+
+
+def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
+    if missing := [name for name in required if name not in (reader.fieldnames or ())]:
+        raise InputError(f"{path} has no column {missing[0]}; add it, or correct the name")
+    for row in reader:
+        yield reader.line_num, {name: text.strip() for name, text in row.items() if name}

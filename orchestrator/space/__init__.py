@@ -1,0 +1,1 @@
+"""Design spaces: parameters, constraints and the samplers that draw from them."""

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cli import Cli
+from tests.support.postgres import Postgres, programs_folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+def pytest_runtest_setup(item):
+    for marker in ("gpgpusim", "accelsim"):
+        if item.get_closest_marker(marker) and not os.environ.get(f"{marker.upper()}_ROOT"):
+            pytest.skip(f"{marker.upper()}_ROOT is not set")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    runner = Cli(tmp_path)
+    yield runner
+    runner.close()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Public data that is not ours to ship."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the shared data folder is not beside the repository")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs_folder():
+        pytest.skip("PostgreSQL is not installed")
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db_location(request, tmp_path):
+    """An empty database on each back end."""
+    if request.param == "sqlite":
+        return str(tmp_path / "warpsweep.db")
+    return request.getfixturevalue("postgres").new_database()

@@ -1,0 +1,68 @@
+"""The command line, run as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+
+COMMAND = [sys.executable, "-P", "-m", "warpsweep"]
+
+
+class Cli:
+    """Runs `warpsweep` in a folder, whose warpsweep.db is the default database."""
+
+    def __init__(self, folder, **env):
+        self.folder = folder
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPSWEEP_")}
+        self.env = inherited | {"WARPSWEEP_STATE": str(folder / "state"), **env}
+        self.started = []
+
+    def __call__(self, *words, code=0):
+        ended = subprocess.run(
+            [*COMMAND, *map(str, words)],
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in ended.stderr, ended.stderr
+        assert "This is a bug" not in ended.stderr, ended.stderr
+        assert ended.returncode == code, ended.stdout + ended.stderr
+        return ended
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json").stdout)
+
+    def rows(self, sql):
+        return list(csv.DictReader(io.StringIO(self("query", sql, "--format", "csv").stdout)))
+
+    def start(self, *words):
+        """In the background, with all its output in the file named by `.log`."""
+        log = self.folder / f"started-{len(self.started)}.log"
+        with log.open("w") as sink:
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, words)],
+                cwd=self.folder,
+                env=self.env,
+                stdout=sink,
+                stderr=sink,
+            )
+        process.log = log
+        self.started.append(process)
+        return process
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (answer := condition()):
+        assert time.monotonic() < deadline, f"{condition} did not come true in {seconds} s"
+        time.sleep(0.05)
+    return answer
