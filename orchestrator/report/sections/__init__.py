@@ -1,0 +1,1 @@
+"""The report's sections. Each module makes its own from the `Material`."""
