@@ -52,6 +52,11 @@ def payload(connection: Connection, model_id: int) -> bytes:
     return bytes(connection.execute(query).scalar_one())
 
 
+def run_keys(connection: Connection, model_id: int) -> list[str]:
+    query = select(model_version.c.run_keys).where(model_version.c.id == model_id)
+    return list(connection.execute(query).scalar_one())
+
+
 def rankings(connection: Connection, model_id: int) -> list[dict[str, Any]]:
     """Importances, which have no `other`, and interactions; each strongest first."""
     query = select(*ranking.c["parameter", "other", "percent", "low", "high"])

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, func, select
+from sqlalchemy import Connection, Row, RowMapping, func, select
 
 from warpsweep.sql.errors import StoreInputError
 from warpsweep.sql.plan import benchmark_ids
@@ -34,6 +34,19 @@ def finished(
         .limit(latest)
     )
     return connection.execute(query).mappings().all()[::-1]
+
+
+def successes(connection: Connection, benchmark_id: int) -> Iterator[Sequence[Row[Any]]]:
+    """What a model needs of each successful run, in the order of planning, a batch at a time."""
+    planned = planned_run.c
+    query = (
+        select(*planned["role", "run_key", "sampler"], run_result.c.metrics, planned.parameters)
+        .select_from(_WITH_RESULTS)
+        .where(planned.benchmark_id == benchmark_id, planned.state == "ok")
+        .order_by(planned.id)
+    )
+    with connection.execute(query) as rows:
+        yield from rows.partitions(10_000)
 
 
 def failures(connection: Connection, campaign_id: int) -> Counter[tuple[int, str]]:

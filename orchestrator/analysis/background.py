@@ -80,7 +80,7 @@ def _serve() -> None:
         location, name, report = json.loads(line)
         try:
             with Database(location) as database:
-                list(train(database, name, growth=GROWTH))
+                train(database, name, growth=GROWTH)
                 write_report(database, name, Path(report))
             print(flush=True)
         except StoreError:

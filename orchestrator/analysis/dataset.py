@@ -1,20 +1,42 @@
 """A benchmark's successful runs as a table."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from sqlalchemy import Connection
 
-from warpsweep.sql import results
+from warpsweep.errors import InputError, suggestion
+from warpsweep.sql import campaigns, results
+from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
 
 ROLE, RUN, SAMPLER = "(role)", "(run)", "(sampler)"  # no parameter or metric can have these names
 
 
 def successful_runs(connection: Connection, benchmark_id: int) -> pd.DataFrame:
     """One row a run, with its parameters and metrics, in the order of planning."""
-    return pd.DataFrame(
-        [
-            {ROLE: run["role"], RUN: run["run_key"], SAMPLER: run["sampler"]}
-            | run["metrics"]
-            | run["parameters"]
-            for run in results.finished(connection, benchmark_id)
-        ]
-    )
+    parts = [
+        pd.DataFrame(
+            [
+                {ROLE: role, RUN: key, SAMPLER: sampler} | metrics | parameters
+                for role, key, sampler, metrics, parameters in batch
+            ]
+        )
+        for batch in results.successes(connection, benchmark_id)
+    ]
+    return pd.concat(parts or [pd.DataFrame(columns=[ROLE, RUN, SAMPLER])], ignore_index=True)
+
+
+def split(runs: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training runs and the holdout runs that have a value of `target`."""
+    runs = runs[runs[target].notna()] if target in runs else runs[:0].assign(**{target: 0.0})
+    return runs[runs[ROLE] == "train"], runs[runs[ROLE] == "holdout"]
+
+
+def chosen_benchmarks(
+    connection: Connection, stored: StoredCampaign, names: Sequence[str] = ()
+) -> list[StoredBenchmark]:
+    """Those named, or else all."""
+    known = {benchmark.name: benchmark for benchmark in campaigns.benchmarks(connection, stored.id)}
+    for name in (name for name in names if name not in known):
+        raise InputError(f"{stored.name} has no benchmark {name!r}; {suggestion(name, known)}")
+    return [benchmark for name, benchmark in known.items() if name in names or not names]

@@ -27,6 +27,30 @@ class Finding:
         return [row for row in self.interactions if [row["a"], row["b"]] in notable]
 
     @property
+    def curves(self) -> dict[str, list[dict[str, Any]]]:
+        """By parameter, strongest first: `value, predicted, low, high` at each level.
+
+        `predicted` is the mean over the other parameters' settings, and `low` to `high` spans 90%
+        of those. All three are None at a level where no design is feasible.
+        """
+        return dict(self.model.findings["curves"])
+
+    @property
+    def surfaces(self) -> list[dict[str, Any]]:
+        """The strongest pairs: names `a` and `b`, and `cells` of `a, b, predicted, low, high`."""
+        return list(self.model.findings["surfaces"])
+
+    @property
+    def checks(self) -> list[dict[str, Any]]:
+        """`measured, predicted, low, high` of holdout runs, or else out of fold (`error_from`)."""
+        return list(self.model.findings["checks"])
+
+    @property
+    def learning_curve(self) -> list[dict[str, Any]]:
+        """`rows, error_pct`, ending with this model's own."""
+        return list(self.model.findings["learning_curve"])
+
+    @property
     def error(self) -> str:
         model = self.model
         if model.error_pct is None:

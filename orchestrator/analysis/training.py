@@ -1,117 +1,173 @@
 """Fits the models whose data have changed, and stores each as a new version."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from warpsweep import models
-from warpsweep.analysis.dataset import ROLE, RUN, successful_runs
-from warpsweep.analysis.domain import domain_of
+from warpsweep.analysis.dataset import RUN, chosen_benchmarks, split, successful_runs
+from warpsweep.analysis.versions import Former, Order, Version, make_version
 from warpsweep.campaign.facts import Facts
+from warpsweep.console import say
+from warpsweep.errors import InputError, suggestion
 from warpsweep.simulators import content_hash
-from warpsweep.sql import campaigns, model_versions
-from warpsweep.sql.campaigns import StoredBenchmark
+from warpsweep.sql import campaigns, model_versions, results
+from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
 from warpsweep.sql.database import Database
 from warpsweep.sql.model_versions import ModelVersion
-
-MIN_HOLDOUT_ROWS = 5
 
 
 @dataclass(frozen=True)
 class Trained:
     benchmark: str
     target: str
-    action: str  # fitted, unchanged or skipped
-    detail: str = ""
+    action: str  # fitted, held back (stored, but worse than the one in use), unchanged or skipped
+    detail: str = ""  # why it was skipped, or how it is worse than the version before
 
 
-def train(database: Database, name: str, growth: float = 1.0) -> Iterator[Trained]:
-    """A model is refitted once its training rows have changed and grown by the factor `growth`."""
+@dataclass(frozen=True)
+class _Request:
+    facts: Facts
+    history: list[ModelVersion]
+    learner: str | None
+    force: bool
+    growth: float
+
+
+def train(
+    database: Database,
+    name: str,
+    *,
+    targets: Sequence[str] = (),
+    benchmarks: Sequence[str] = (),
+    learner: str | None = None,
+    force: bool = False,
+    growth: float = 1.0,
+) -> list[Trained]:
+    """A model is refitted once its runs have changed, and have grown by the factor `growth`.
+
+    By default the targets are the campaign's own and any other that has a model.
+    """
     with database.read() as connection:
         stored = campaigns.get(connection, name)
-        benchmarks = campaigns.benchmarks(connection, stored.id)
-        latest = {
-            (v.benchmark_id, v.target): v for v in model_versions.history(connection, stored.id)
-        }
+        chosen = chosen_benchmarks(connection, stored, benchmarks)
+        history = model_versions.history(connection, stored.id)
     facts = Facts.from_json(stored.facts)
-    for benchmark in benchmarks:
+    for target in targets:
+        require_metric(database, stored, target)
+    wanted = list(dict.fromkeys(targets or [*facts.targets, *(m.target for m in history)]))
+    request = _Request(facts, history, learner, force, growth)
+    done = []
+    for step in (step for each in chosen for step in _steps(database, request, each, wanted)):
+        done.append(step if isinstance(step, Trained) else _store(database, step, _attempt(step)))
+    return done
+
+
+def models_in_use(
+    database: Database, name: str, target: str, benchmarks: Sequence[str] = ()
+) -> list[ModelVersion]:
+    """The models of `target`, training those that are missing.
+
+    A benchmark that cannot have one is an error if it was named or if none can, else a note.
+    """
+
+    def look() -> dict[str, ModelVersion | None]:
         with database.read() as connection:
-            runs = successful_runs(connection, benchmark.id)
-        for target in facts.targets:
-            previous = latest.get((benchmark.id, target))
-            try:
-                yield _train_one(database, facts, benchmark, target, runs, previous, growth)
-            except models.ModelInputError as error:
-                yield Trained(benchmark.name, target, "skipped", str(error))
+            stored = campaigns.get(connection, name)
+            current = model_versions.history(connection, stored.id, in_use=True)
+            found = {model.benchmark: model for model in current if model.target == target}
+            chosen = chosen_benchmarks(connection, stored, benchmarks)
+        return {benchmark.name: found.get(benchmark.name) for benchmark in chosen}
+
+    found = look()
+    if missing := [benchmark for benchmark, model in found.items() if model is None]:
+        done = train(database, name, targets=[target], benchmarks=missing)
+        found = look()
+        for result in (result for result in done if result.action == "skipped"):
+            problem = f"no model of {target} for {result.benchmark}: {result.detail}"
+            if benchmarks or not any(found.values()):
+                raise InputError(problem)
+            say(f"note: {problem}")
+    return [model for model in found.values() if model]
 
 
-def _train_one(
+def require_metric(database: Database, stored: StoredCampaign, target: str) -> None:
+    if target in stored.facts["targets"]:
+        return
+    with database.read() as connection:
+        known = dict.fromkeys(stored.facts["targets"])
+        for benchmark in campaigns.benchmarks(connection, stored.id):
+            for batch in results.successes(connection, benchmark.id):
+                known |= dict.fromkeys(metric for run in batch for metric in run.metrics)
+                if target in known:
+                    return
+    raise InputError(
+        f"no run of {stored.name} has a metric {target!r}; {suggestion(target, known)}"
+    )
+
+
+def _steps(
+    database: Database, request: _Request, benchmark: StoredBenchmark, targets: list[str]
+) -> Iterator[Order | Trained]:
+    with database.read() as connection:
+        runs = successful_runs(connection, benchmark.id)
+    for target in targets:
+        yield _step(database, request, benchmark, target, runs)
+
+
+def _step(
     database: Database,
-    facts: Facts,
+    request: _Request,
     benchmark: StoredBenchmark,
     target: str,
     runs: pd.DataFrame,
-    previous: ModelVersion | None,
-    growth: float,
-) -> Trained:
-    if target not in runs:
+) -> Order | Trained:
+    facts = request.facts
+    earlier = [m for m in request.history if (m.benchmark_id, m.target) == (benchmark.id, target)]
+    current = next((model for model in earlier if model.in_use), None)
+    learner = request.learner or facts.learner
+    # A learner that was chosen by hand stays until the campaign names another.
+    if not request.learner and current and current.structure["facts"]["learner"] == learner:
+        learner = current.settings["asked"]
+    training, holdout = split(runs, target)
+    if training.empty:
         return Trained(
-            benchmark.name, target, "skipped", f"no successful run has a value of {target}"
+            benchmark.name, target, "skipped", f"no training run has a value of {target}"
         )
-    runs = runs[runs[target].notna()]
-    training, holdout = runs[runs[ROLE] == "train"], runs[runs[ROLE] == "holdout"]
-    structure = {"facts": facts.to_json(), "needs": benchmark.needs}
-    digest = content_hash([sorted(training[RUN]), sorted(holdout[RUN]), benchmark.needs])
-    if previous and (
-        previous.data_digest == digest or len(training) < growth * previous.training_rows
-    ):
-        return Trained(benchmark.name, target, "unchanged")
-    surrogate = models.fit(
-        training, target, domain_of(facts, benchmark.needs, target), learner=facts.learner
-    )
-    error, error_from = surrogate.cv_error_pct, "cross-validation"
-    if len(holdout) >= MIN_HOLDOUT_ROWS:
-        predicted = surrogate.predict(holdout)["predicted"]
-        error, error_from = models.mean_error_pct(predicted, holdout[target]), "holdout"
-    explanation = models.explain(surrogate)
-    version = {
-        "benchmark_id": benchmark.id,
-        "target": target,
-        "in_use": True,
-        "learner": surrogate.learner,
-        "settings": surrogate.settings,
-        "data_digest": digest,
-        "training_rows": len(training),
-        "holdout_rows": len(holdout),
-        "run_keys": list(training[RUN]),
-        "error_pct": error,
-        "error_from": error_from,
-        "structure": structure,
-        "findings": {
-            "no_effect": explanation.no_effect,
-            "not_varied": explanation.not_varied,
-            "too_few_rows": explanation.too_few_rows,
-            "notable_pairs": explanation.interactions.query("notable")[["a", "b"]]
-            .to_numpy()
-            .tolist(),
-        },
-        "payload": surrogate.to_bytes(),
-    }
+    shape = [facts.to_json()[part] for part in ("space", "core", "derived", "scaling", "is_gpu")]
+    keys = [sorted(rows[RUN].tolist()) for rows in (training, holdout)]
+    digest = content_hash([keys, benchmark.needs, shape, learner])
+    if earlier and not request.force:
+        has_grown = (
+            request.growth == 1 or len(training) >= request.growth * earlier[-1].training_rows
+        )
+        if earlier[-1].data_digest == digest or not has_grown:
+            return Trained(benchmark.name, target, "unchanged")
+    former = None
+    if current:
+        with database.read() as connection:
+            payload = model_versions.payload(connection, current.id)
+            former = Former(current, payload, model_versions.run_keys(connection, current.id))
+    structure = json.loads(json.dumps({"facts": facts.to_json(), "needs": benchmark.needs}))
+    insist = request.force or bool(current and current.settings["asked"] != learner)
+    return Order(benchmark, target, learner, structure, digest, training, holdout, former, insist)
+
+
+def _attempt(order: Order) -> Version | str:
+    try:
+        return make_version(order)
+    except models.ModelInputError as error:
+        return str(error)
+
+
+def _store(database: Database, order: Order, version: Version | str) -> Trained:
+    names = order.benchmark.name, order.target
+    if isinstance(version, str):
+        return Trained(*names, "skipped", version)
     with database.write() as connection:
-        is_new = model_versions.add(connection, version, _ranks(explanation))
-    return Trained(benchmark.name, target, "fitted" if is_new else "unchanged")
-
-
-def _ranks(explanation: models.Explanation) -> list[dict[str, Any]]:
-    names = {"a": "parameter", "b": "other", "share": "percent"}
-    tables = (
-        explanation.importance.assign(other=None),
-        explanation.interactions.rename(columns=names),
-    )
-    return [
-        {"place": place, **{k: row[k] for k in ("parameter", "other", "percent", "low", "high")}}
-        for table in tables
-        for place, row in enumerate(table.to_dict("records"), start=1)
-    ]
+        if not model_versions.add(connection, version.values, version.ranks):
+            return Trained(*names, "unchanged")
+    action = "fitted" if version.values["in_use"] else "held back"
+    return Trained(*names, action, version.values["note"] or "")

@@ -1,0 +1,94 @@
+"""What is stored beside a model, so that a report never has to load or refit one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpsweep import models
+from warpsweep.models.selection import Folds
+
+MOST_CHECKS = 300
+MOST_SURFACES = 3
+# The learning curve refits on these fractions of the rows, and on no more rows than this.
+CURVE_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
+MOST_CURVE_ROWS = 8000
+FEWEST_CURVE_ROWS = 8
+MOST_CURVE_TESTS = 2000
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows as JSON holds them: None for NaN, and no more digits than a model can mean."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        if value.is_integer() and abs(value) < 1e6:
+            return int(value)
+        return float(f"{value:.10g}") if np.isfinite(value) else None
+
+    return [{str(k): plain(v) for k, v in row.items()} for row in table.to_dict("records")]
+
+
+def out_of_fold(surrogate: "models.Surrogate", training: pd.DataFrame) -> pd.DataFrame:
+    designs, encoding = surrogate.domain.read(training), surrogate.encoding
+    parts = []
+    for replica, rows in zip(
+        surrogate.replicas, Folds.of(designs, surrogate.settings["seed"]).held_out(), strict=True
+    ):
+        x = encoding.inputs(designs.iloc[rows])
+        centre, margin = replica.predict(x), surrogate.reach * replica.spread(x)
+        ends = {"predicted": centre, "low": centre - margin, "high": centre + margin}
+        answer = {name: encoding.measured(designs.iloc[rows], y) for name, y in ends.items()}
+        parts.append(pd.DataFrame(answer, index=training.index[rows]))
+    return pd.concat(parts).sort_index()
+
+
+def exhibits(
+    surrogate: "models.Surrogate", explanation: "models.Explanation", checks: pd.DataFrame
+) -> dict[str, Any]:
+    pairs = explanation.interactions[:MOST_SURFACES]
+    shown = checks.sample(min(len(checks), MOST_CHECKS), random_state=0).sort_index()
+    return {
+        "no_effect": explanation.no_effect,
+        "not_varied": explanation.not_varied,
+        "too_few_rows": explanation.too_few_rows,
+        "notable_pairs": [
+            [row["a"], row["b"]] for row in records(explanation.interactions) if row["notable"]
+        ],
+        "curves": {
+            name: records(models.effect_curve(surrogate, name))
+            for name in explanation.importance.parameter
+            if name not in explanation.not_varied
+        },
+        "surfaces": [
+            {"a": a, "b": b, "cells": records(models.response_surface(surrogate, a, b))}
+            for a, b in zip(pairs.a, pairs.b, strict=True)
+        ],
+        "checks": records(shown[["measured", "predicted", "low", "high"]]),
+    }
+
+
+def learning_curve(
+    surrogate: "models.Surrogate", training: pd.DataFrame, holdout: pd.DataFrame, error_pct: float
+) -> list[dict[str, Any]]:
+    """Fresh fits to the first rows, tested on the holdout or else on the later rows."""
+    target, points = surrogate.target, []
+    for fraction in CURVE_FRACTIONS:
+        size = round(fraction * min(len(training), 2 * MOST_CURVE_ROWS))
+        if size < FEWEST_CURVE_ROWS:
+            continue
+        test = (training[size:] if holdout.empty else holdout)[:MOST_CURVE_TESTS]
+        try:
+            model = models.fit(
+                training[:size],
+                target,
+                surrogate.domain,
+                learner=surrogate.settings["asked"],
+                validate=False,
+            )
+        except models.ModelInputError:  # the first rows may all have one value
+            continue
+        error = models.mean_error_pct(model.mean(surrogate.domain.read(test)), test[target])
+        points.append({"rows": size, "error_pct": error})
+    return [*points, {"rows": len(training), "error_pct": error_pct}]

@@ -1,0 +1,95 @@
+"""Predictions for a table of designs, from each benchmark's model in use."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpsweep.analysis.surrogates import load_surrogate
+from warpsweep.analysis.training import models_in_use
+from warpsweep.campaign.facts import Facts
+from warpsweep.errors import InputError, suggestion
+from warpsweep.space.space import Parameter
+from warpsweep.sql import campaigns
+from warpsweep.sql.database import Database
+
+BENCHMARK = "benchmark"
+ANSWER = ["predicted", "low", "high", "feasible", "in_range"]
+
+
+def predict(
+    database: Database, name: str, table: pd.DataFrame, target: str, benchmark: str | None = None
+) -> pd.DataFrame:
+    """The table's rows in order, plus the columns in ANSWER. A missing model is trained first.
+
+    With no `benchmark`, as argument or column, each row is repeated for each of several benchmarks.
+    """
+    with database.read() as connection:
+        stored = campaigns.get(connection, name)
+        known = [each.name for each in campaigns.benchmarks(connection, stored.id)]
+    facts = Facts.from_json(stored.facts)
+    for clash in (column for column in ANSWER if column in facts.space.parameters):
+        raise InputError(f"the parameter {clash} has the name of an answer's column; rename it")
+    table = table.drop(columns=ANSWER, errors="ignore")
+    designs = pd.DataFrame({p.name: _values(table, p) for p in facts.space})
+    if column := _column(table, BENCHMARK):
+        owners = table[column].astype(str).str.strip().to_numpy()
+        if benchmark is not None and (owners != benchmark).any():
+            raise InputError(f"the table names other benchmarks than {benchmark}; give only one")
+    else:
+        wanted = known if benchmark is None else [benchmark]
+        owners = np.tile(wanted, len(table))
+        if len(wanted) > 1:
+            rows = np.repeat(np.arange(len(table)), len(wanted))
+            table, designs = (each.iloc[rows].reset_index(drop=True) for each in (table, designs))
+            table.insert(0, BENCHMARK, owners)
+    if table.empty:
+        return table.reindex(columns=[*table.columns, *ANSWER])
+    answers = []
+    names = [str(owner) for owner in pd.unique(owners)]
+    for model in models_in_use(database, name, target, names):
+        with database.read() as connection:
+            surrogate = load_surrogate(connection, model)
+        own = designs[owners == model.benchmark]
+        answer = surrogate.predict(own)
+        for held in (p for p in Facts.from_json(model.structure["facts"]).space if not p.varies):
+            answer["in_range"] &= own[held.name] == held.values[0]
+        answers.append(answer)
+    whole = pd.concat(answers).sort_index()
+    return table.assign(**{column: whole[column].to_numpy() for column in ANSWER})
+
+
+def _column(table: pd.DataFrame, name: str) -> Any:
+    if name in table.columns:
+        return name
+    return next((c for c in table.columns if str(c).strip().casefold() == name.casefold()), None)
+
+
+def _values(table: pd.DataFrame, parameter: Parameter) -> "pd.Series[Any]":
+    """A parameter's column in its own unit. One that never varied may be left out."""
+    if (name := _column(table, parameter.name)) is None:
+        if parameter.varies:
+            raise InputError(f"the table has no column {parameter.name}; add that parameter")
+        return pd.Series([parameter.values[0]] * len(table))
+    column, read = table[name].reset_index(drop=True), {}
+    for row, raw in column.drop_duplicates().items():
+        try:
+            read[raw] = _value(parameter, raw)
+        except InputError as error:
+            raise InputError(f"row {int(str(row)) + 1} of the table: {error}") from None
+    return column.map(read)
+
+
+def _value(parameter: Parameter, raw: Any) -> Any:
+    if pd.isna(raw) or not str(raw).strip():
+        raise InputError(f"{parameter.name} is empty; fill it in, or drop the row")
+    if not parameter.categorical:
+        return parameter.read(raw)
+    text, categories = str(raw).strip(), [str(value) for value in parameter.values]
+    alike = [category for category in categories if category.casefold() == text.casefold()]
+    if text in categories or len(alike) == 1:
+        return text if text in categories else alike[0]
+    if parameter.varies:
+        advice = suggestion(text, categories)
+        raise InputError(f"no run has {parameter.name} = {text!r}, so no model knows it; {advice}")
+    return text

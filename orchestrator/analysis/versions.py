@@ -1,0 +1,138 @@
+"""Makes one version of a model: the fit, its error, its rankings and its exhibits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpsweep import models
+from warpsweep.analysis.dataset import RUN
+from warpsweep.analysis.exhibits import exhibits, learning_curve, out_of_fold, records
+from warpsweep.analysis.surrogates import stored_domain
+from warpsweep.sql.campaigns import StoredBenchmark
+from warpsweep.sql.model_versions import ModelVersion
+
+FEWEST_TEST_ROWS = 5
+# A new model is held back if it misses the same runs by this factor more, and by this many
+# standard errors. A laxer rule would select on the holdout, and so flatter the error.
+CLEARLY_WORSE = 1.25
+STANDARD_ERRORS = 2.5
+# An error that rises by less than this factor, or stays under this percentage, is no news.
+NOTICEABLY_WORSE = 1.05
+NEGLIGIBLE_PCT = 0.05
+
+
+@dataclass(frozen=True)
+class Former:
+    """The version in use."""
+
+    model: ModelVersion
+    payload: bytes
+    run_keys: list[str]
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a fit needs, so that another process can do it with no database."""
+
+    benchmark: StoredBenchmark
+    target: str
+    learner: str
+    structure: dict[str, Any]
+    digest: str
+    training: pd.DataFrame
+    holdout: pd.DataFrame
+    former: Former | None
+    insist: bool  # put it in use even if it is worse
+
+
+@dataclass(frozen=True)
+class Version:
+    values: dict[str, Any]
+    ranks: list[dict[str, Any]]
+
+
+def make_version(order: Order) -> Version:
+    target, training, former = order.target, order.training, _load_former(order)
+    domain = stored_domain(order.structure, target)
+    surrogate = models.fit(training, target, domain, learner=order.learner, previous=former)
+    holdout = order.holdout if len(order.holdout) >= FEWEST_TEST_ROWS else order.holdout[:0]
+    if holdout.empty:
+        checks = out_of_fold(surrogate, training).assign(measured=training[target])
+        error = surrogate.cv_error_pct or 0.0
+    else:
+        checks = surrogate.predict(holdout).assign(measured=holdout[target])
+        error = models.mean_error_pct(checks.predicted, checks.measured)
+    in_use, note = _verdict(order, former, checks, error)
+    explanation = models.explain(surrogate)
+    curve = learning_curve(surrogate, training, holdout, error)
+    values = {
+        "benchmark_id": order.benchmark.id,
+        "target": target,
+        "in_use": in_use,
+        "note": note,
+        "learner": surrogate.learner,
+        "settings": surrogate.settings,
+        "data_digest": order.digest,
+        "training_rows": len(training),
+        "holdout_rows": len(order.holdout),
+        "run_keys": training[RUN].tolist(),
+        "error_pct": error,
+        "error_from": "cross-validation" if holdout.empty else "holdout",
+        "structure": order.structure,
+        "findings": exhibits(surrogate, explanation, checks) | {"learning_curve": curve},
+        "payload": surrogate.to_bytes(),
+    }
+    return Version(values, _ranks(explanation))
+
+
+def _load_former(order: Order) -> "models.Surrogate | None":
+    if order.former is None:
+        return None
+    try:
+        domain = stored_domain(order.former.model.structure, order.target)
+        return models.load(order.former.payload, domain)
+    except models.ModelInputError:  # training is how a damaged model is mended
+        return None
+
+
+def _verdict(
+    order: Order, former: "models.Surrogate | None", checks: pd.DataFrame, error: float
+) -> tuple[bool, str | None]:
+    """Whether the new model goes into use, and what to announce if it is worse."""
+    if former is None or order.former is None:
+        return True, None
+    was = order.former.model
+    runs = pd.concat([order.training, order.holdout]).loc[checks.index]
+    unseen = runs[~runs[RUN].isin(order.former.run_keys)]
+    if len(unseen) >= FEWEST_TEST_ROWS and was.structure == order.structure:
+        measured = unseen[order.target].to_numpy(dtype=float)
+        size = np.where(measured == 0, np.abs(measured).mean() or 1, np.abs(measured))
+        old = 100 * np.abs(former.predict(unseen).predicted.to_numpy() - measured) / size
+        new = 100 * np.abs(checks.predicted[unseen.index].to_numpy() - measured) / size
+        is_sure = (new - old).mean() > STANDARD_ERRORS * (new - old).std(ddof=1) / len(new) ** 0.5
+        if is_sure and new.mean() > max(CLEARLY_WORSE * old.mean(), NEGLIGIBLE_PCT):
+            return order.insist, (
+                f"worse than version {was.version}: {new.mean():.2f}% against {old.mean():.2f}% "
+                f"on {len(unseen)} runs that neither was fitted to"
+            )
+    if error > max(NOTICEABLY_WORSE * (was.error_pct or 0), NEGLIGIBLE_PCT):
+        return (
+            True,
+            f"its error is {error:.2f}%, up from version {was.version}'s {was.error_pct:.2f}%",
+        )
+    return True, None
+
+
+def _ranks(explanation: "models.Explanation") -> list[dict[str, Any]]:
+    names = {"a": "parameter", "b": "other", "share": "percent"}
+    tables = (
+        explanation.importance.assign(other=None),
+        explanation.interactions.rename(columns=names),
+    )
+    return [
+        {"place": place, **{k: row[k] for k in ("parameter", "other", "percent", "low", "high")}}
+        for table in tables
+        for place, row in enumerate(records(table), start=1)
+    ]
