@@ -33,9 +33,28 @@ def chunks(path: Path) -> Iterator[str]:
         magic = raw.peek(6)
         opener = next((_OPENERS[mark] for mark in _OPENERS if magic.startswith(mark)), None)
         binary = opener(raw) if opener else raw
-        wide = binary.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with io.TextIOWrapper(binary, "utf-16" if wide else "utf-8-sig", "replace") as text:
+        with io.TextIOWrapper(binary, _encoding(binary.peek(64)[:64]), "replace") as text:
             yield from _pieces(text)
+
+
+def decode(data: bytes) -> str:
+    """Text however an editor saved it, with plain line ends."""
+    try:
+        text = data.decode(_encoding(data[:64]))
+    except UnicodeDecodeError:
+        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if min(even, odd) == 0 and max(even, odd) > len(head) / 4:
+        return "utf-16-be" if even else "utf-16-le"
+    return "utf-8-sig"
 
 
 def _pieces(text: io.TextIOWrapper) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Reads a campaign file, and words its mistakes with their place."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.campaign.fields import Section
 from warpsweep.campaign.spec import CampaignSpec
 from warpsweep.errors import InputError, suggestion
+from warpsweep.workers.text import decode
 
 MAX_FILE_BYTES = 8 << 20
 MAX_LISTED_MISTAKES = 6
@@ -47,12 +47,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB; check the path")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode(data)
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

@@ -1,0 +1,154 @@
+"""Finds the table in a grid of cells: below titles, between empty rows, beside an index."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from warpsweep.errors import InputError
+from warpsweep.tables.cells import quantity, unit_named
+from warpsweep.tables.sheet import Column, Sheet
+from warpsweep.tables.unpacking import too_large
+from warpsweep.tables.writing import unguarded
+
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 10_000_000
+SAMPLE_ROWS = 200
+
+_INDEX_HEADING = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_RULE = re.compile(r"[-=+:| ]*-{3}[-=+:| ]*")
+
+Row = Sequence[Any]  # an empty cell is ""
+
+
+def check_shape(path: Path, rows: int, columns: int) -> None:
+    for count, limit, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise too_large(path, f"{limit:,} {what}")
+
+
+def from_grid(path: Path, grid: Iterable[tuple[int, Row]], delimiter: str | None = None) -> Sheet:
+    """`grid` gives each row with its number. Only a delimited row's length means anything."""
+    places, rows, widest = [], [], 0
+    for place, row in grid:
+        if any(map(_is_filled, row)) and not _is_remark(row):
+            places.append(place)
+            rows.append(row)
+            if len(row) > widest or len(rows) % 1024 == 0:
+                check_shape(path, len(rows) - 1, widest := max(widest, len(row)))
+    place_name = "line" if delimiter else "row"
+    if not rows:
+        raise InputError(f"{path} is empty; give a table with a header and some rows")
+    top = header_index(rows[:SAMPLE_ROWS], places)
+    if top is None:
+        raise InputError(
+            f"{path}, {place_name} {places[0]}: no row names the columns; add a header row"
+        )
+    header = rows[top]
+    kept = [i for i in range(top + 1, len(rows)) if rows[i] != header]  # files joined by cat
+    headings = [_heading(cell) for cell in header]
+    if kept and (units := _units(rows[kept[0]])):
+        pairs = zip_longest(headings, units[: len(headings)])
+        headings, kept = [f"{name} ({unit})" if unit else name for name, unit in pairs], kept[1:]
+    places, rows = [places[i] for i in kept], [rows[i] for i in kept]
+    if delimiter:
+        _check_lengths(path, headings, rows, places)
+    cells = zip_longest(*rows, fillvalue="")
+    columns = [
+        Column(name or "", held or [""] * len(rows)) for name, held in zip_longest(headings, cells)
+    ]
+    return tidied(Sheet(str(path), columns, places, place_name, delimiter))
+
+
+def tidied(sheet: Sheet) -> Sheet:
+    """Without empty and index columns, and with one sound name for each of the others."""
+    if not sheet.places:
+        raise InputError(f"{sheet.origin} has no rows under its header; check the file")
+    named: dict[str, Column] = {}
+    for number, column in enumerate(sheet.columns, start=1):
+        column.heading = _heading(column.heading)
+        if _INDEX_HEADING.fullmatch(column.heading):
+            filled = [code for code, text in enumerate(column.texts()) if text]
+            is_index = all(text.isdigit() for text in column.texts())
+            if filled and not (is_index and (column.heading or not named)):
+                column.heading = f"column {number}"
+                raise InputError(
+                    f"{sheet.where(column, filled[0])} holds {column.cells[filled[0]]!r} but has "
+                    "no heading; name the column, or remove it"
+                )
+        elif named.setdefault(column.heading, column) is not column:
+            raise InputError(f"{sheet.origin} has two columns named {column.heading!r}; rename one")
+    sheet.columns = list(named.values())
+    return sheet
+
+
+def header_index(rows: Sequence[Row], places: Sequence[int]) -> int | None:
+    """The first row of words that spans the data, or the fullest if none does."""
+    filled = [{i for i, cell in enumerate(row) if _is_filled(cell)} for row in rows]
+    body = filled[len(filled) // 2 :]
+    used = sorted(i for i in set().union(*body) if 2 * sum(i in row for row in body) > len(body))
+    spanned = set(used[1:] or used)  # an index has no heading
+    worded = []
+    for index, row in enumerate(rows):
+        numbers = sum(bool(quantity(_heading(cell))) for cell in row)
+        if spanned <= filled[index] and 2 * numbers >= len(filled[index]):
+            if worded or len(filled[index]) > 2:
+                break
+        elif 2 * numbers < len(filled[index]):
+            worded.append(index)
+    spanning = [index for index in worded if spanned <= filled[index]]
+    for index in spanning:
+        stands_apart = index + 1 in spanning and places[index + 1] > places[index] + 1
+        if not stands_apart or any(quantity(_heading(cell)) for cell in rows[index + 1]):
+            return index
+    return max(worded, key=lambda index: len(filled[index]), default=None)
+
+
+def _check_lengths(
+    path: Path, headings: Sequence[str], rows: Sequence[Row], places: Sequence[int]
+) -> None:
+    """A row of another length may have its cells under the wrong headings."""
+    width = max(number for number, name in enumerate(headings, start=1) if name)
+    for place, row in zip(places, rows, strict=True):
+        if len(row) < width:
+            raise InputError(
+                f"{path}, line {place} has {len(row)} of the header's {width} cells: "
+                f"{' '.join(row)[:60]!r}; complete the line, or remove it"
+            )
+        if len(row) > len(headings) and any(map(_is_filled, row[len(headings) :])):
+            raise InputError(
+                f"{path}, line {place} has {len(row)} cells, and the header has {width}; "
+                "put quotes round any cell that holds the separator, such as a decimal comma"
+            )
+
+
+def _units(row: Row) -> list[str | None] | None:
+    """The units in a row that holds nothing else."""
+    words = [_heading(cell).strip("()[]-") for cell in row]
+    units = [unit_named(word) if word else None for word in words]
+    return units if any(units) and list(map(bool, units)) == list(map(bool, words)) else None
+
+
+def _heading(cell: object) -> str:
+    text = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", str(cell)))
+    return unguarded(" ".join(text.split()))
+
+
+def _is_filled(cell: object) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _is_remark(row: Row) -> bool:
+    first = row[0] or row[min(1, len(row) - 1)]
+    if not isinstance(first, str) or first.lstrip()[:1] not in ("#", "-", ":"):
+        return False
+    if first.startswith("# ") and not any(map(_is_filled, row[1:])):
+        return True
+    return all(not _is_filled(cell) or _RULE.fullmatch(str(cell)) for cell in row)

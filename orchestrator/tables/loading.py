@@ -1,0 +1,166 @@
+"""Tells a table's format by its content, and reads the formats whose cells have types."""
+
+import io
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from warpsweep.errors import InputError, suggestion
+from warpsweep.tables.delimited import read_delimited
+from warpsweep.tables.layout import check_shape, from_grid, tidied
+from warpsweep.tables.sheet import Column, Sheet
+from warpsweep.tables.unpacking import DAMAGE, check_size, unpack
+from warpsweep.tables.writing import require_pyarrow
+from warpsweep.workers.text import decode
+
+_JSON_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
+
+
+def load(path: Path, worksheet: str | None = None) -> Sheet:
+    return parse(path, unpack(path), worksheet)
+
+
+def parse(path: Path, data: bytes, worksheet: str | None = None) -> Sheet:
+    if data.startswith(b"PK\x03\x04"):
+        return _workbook(path, data, worksheet)
+    if data.startswith(b"PAR1"):
+        return _parquet(path, data)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is an old or locked Excel file; save it as .xlsx or CSV")
+    text = decode(data)
+    return _json(path, text) if _JSON_START.match(text) else read_delimited(path, text)
+
+
+def from_columns(path: Path, columns: Mapping[Any, Iterable[Any]]) -> Sheet:
+    read = [Column(str(name), [_cell(value) for value in columns[name]]) for name in columns]
+    lengths = {len(column.codes) for column in read}
+    if len(lengths) > 1:
+        raise InputError(f"{path}: its columns differ in length; give each a value for every row")
+    return tidied(Sheet(str(path), read, range(1, max(lengths, default=0) + 1), "row"))
+
+
+def _cell(value: object) -> str | int | float:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, Decimal):
+        return float(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _workbook(path: Path, data: bytes, name: str | None) -> Sheet:
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
+        try:
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # type: ignore[attr-defined]
+            return from_grid(path, _worksheet_rows(_worksheet(path, book.worksheets, name)))
+        except (*DAMAGE, KeyError, ValueError, TypeError, SyntaxError) as error:
+            raise InputError(f"{path} is not a sound workbook ({error}); save it again") from None
+
+
+def _worksheet(path: Path, sheets: Sequence[Any], name: str | None) -> Any:
+    titles = {sheet.title: sheet for sheet in sheets}
+    if name:
+        if name not in titles:
+            raise InputError(f"{path} has no sheet {name!r}; {suggestion(name, titles)}")
+        return titles[name]
+    tables = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _holds_table(sheet)]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has tables on the sheets {', '.join(sheet.title for sheet in tables)}; "
+            "save the one you want by itself, or import with --sheet"
+        )
+    return (tables or sheets)[0]
+
+
+def _holds_table(sheet: Any) -> bool:
+    rows = sheet.iter_rows(max_row=100, values_only=True)
+    return sum(len(row) - row.count(None) > 1 for row in rows) > 1
+
+
+def _worksheet_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = [_cell(value) for value in row]
+        while cells and cells[-1] == "":
+            cells.pop()
+        yield number, cells
+
+
+def _parquet(path: Path, data: bytes) -> Sheet:
+    arrow = require_pyarrow()
+    try:
+        file = arrow.parquet.ParquetFile(arrow.BufferReader(data))
+        about = file.metadata
+        check_shape(path, about.num_rows, about.num_columns)
+        groups = map(about.row_group, range(about.num_row_groups))
+        check_size(path, sum(group.total_byte_size for group in groups))
+        table = file.read(use_threads=False)
+    except (OSError, arrow.ArrowException) as error:
+        raise InputError(f"{path} is not sound Parquet ({error}); write it again") from None
+    # By way of text, a single-precision 0.1 stays 0.1.
+    columns = [
+        column.cast("string").cast("double") if column.type == "float" else column
+        for column in table.columns
+    ]
+    pairs = zip(table.column_names, columns, strict=True)
+    return from_columns(path, {name: column.to_pylist() for name, column in pairs})
+
+
+def _json(path: Path, text: str) -> Sheet:
+    """Records, one on each line or all in a list; or columns; or rows under a header."""
+    decoder, documents, end = json.JSONDecoder(), [], 0
+    try:
+        while start := re.compile(r"\S").search(text, end):
+            document, end = decoder.raw_decode(text, start.start())
+            documents.append(document)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}; correct it") from None
+    rows = documents if len(documents) > 1 else _json_rows(documents[0])
+    if rows and all(isinstance(row, list) for row in rows):
+        return from_grid(path, enumerate(([_cell(v) for v in row] for row in rows), start=1))
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, dict):
+            raise InputError(f"{path}, row {number} is not an object; give one object a run")
+    records = [_flat(row) for row in rows]
+    names = dict.fromkeys(name for record in records for name in record)
+    check_shape(path, len(records), len(names))
+    return from_columns(path, {name: [record.get(name) for record in records] for name in names})
+
+
+def _json_rows(document: Any) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    values = list(document.values())
+    nested = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if len(nested) == 1:
+        return nested[0]
+    if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if all(isinstance(v, dict) for v in values):
+        if all(key.isdigit() for key in document):
+            return values
+        if all(key.isdigit() for key in values[0]):
+            keys = dict.fromkeys(key for column in values for key in column)
+            return [{name: document[name].get(key) for name in document} for key in keys]
+    return [document]
+
+
+def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
+    """An inner object's keys become columns, under their own names where those are free."""
+    flat = {name: value for name, value in record.items() if not isinstance(value, dict)}
+    for outer in (name for name in record if name not in flat):
+        for name, value in record[outer].items():
+            flat[f"{outer}.{name}" if name in flat or name in record else name] = value
+    return flat

@@ -1,0 +1,191 @@
+"""A table's cells under their headings, and their reading as numbers or text."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from warpsweep.console import cell as shown
+from warpsweep.errors import InputError, suggestion
+from warpsweep.space.presets import KNOBS
+from warpsweep.tables.cells import (
+    MULTIPLIERS,
+    Quantity,
+    is_blank,
+    quantity,
+    scale,
+    split_heading,
+)
+from warpsweep.tables.writing import unguarded
+
+RESULT_UNITS = {"ips": "IPS", "power_w": "W", "time_s": "s", "energy_j": "J"}
+USUAL_UNITS = {name: knob.unit for name, knob in KNOBS.items() if knob.unit} | RESULT_UNITS
+
+Number = int | float | None
+
+
+class NotNumbersError(InputError):
+    """A column holds text, which is a mistake only where numbers are needed."""
+
+
+class Column:
+    """Each distinct cell is kept, and read, once."""
+
+    def __init__(self, heading: str, cells: Sequence[Any]) -> None:
+        self.heading = heading
+        self.codes, distinct = pd.factorize(np.fromiter(cells, object, len(cells)))
+        self.cells = [unguarded(c.strip()) if isinstance(c, str) else c for c in distinct]
+
+    @cached_property
+    def quantities(self) -> list[Quantity | None]:
+        return [quantity(cell) for cell in self.cells]
+
+    @cached_property
+    def words(self) -> list[int]:
+        """Which distinct cells are neither numbers nor blank."""
+        pairs = enumerate(zip(self.cells, self.quantities, strict=True))
+        return [code for code, (cell, number) in pairs if not number and not is_blank(cell)]
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks that its numbers prove to be in use."""
+        numbers = [] if self.words else filter(None, self.quantities)
+        return {"." if q.by_comma is None else "," for q in numbers if None in q[:2]}
+
+    def spread(self, distinct: Sequence[Any]) -> NDArray[Any]:
+        """One value for each row, from one for each distinct cell."""
+        return np.fromiter(distinct, object, len(distinct))[self.codes]
+
+    def texts(self) -> list[str]:
+        return [cell if isinstance(cell, str) else shown_exactly(cell) for cell in self.cells]
+
+
+@dataclass
+class Sheet:
+    origin: str
+    columns: list[Column]
+    places: Sequence[int]  # of each row in its file
+    place_name: str = "line"
+    delimiter: str | None = None
+    decimal: str | None = None  # as the user gave it
+
+    def where(self, column: Column, code: int) -> str:
+        row = int(np.argmax(column.codes == code))
+        return f"{self.origin}, {self.place_name} {self.places[row]}: {column.heading}"
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name, whatever its letter case, spacing or unit."""
+        for key in (str, _folded, lambda heading: _folded(split_heading(heading)[0])):
+            wanted = name if key is str else _folded(name)
+            found = [column for column in self.columns if key(column.heading) == wanted]
+            if len(found) > 1:
+                both = " and ".join(repr(column.heading) for column in found[:2])
+                raise InputError(f"{self.origin}: {both} could both be {name}; rename one")
+            if found:
+                return found[0]
+        return None
+
+    def require(self, name: str) -> Column:
+        if column := self.find(name):
+            return column
+        advice = suggestion(name, [column.heading for column in self.columns])
+        raise InputError(f"{self.origin} has no column {name!r}; {advice}")
+
+    def numbers(self, column: Column, unit: str | None) -> tuple[list[Number], str | None]:
+        """The worth of each distinct cell, in `unit` or else in the column's own, and that unit."""
+        for code in column.words:
+            raise NotNumbersError(
+                f"{self.where(column, code)} is {str(column.cells[code])[:60]!r}, "
+                "which is not a number; correct it"
+            )
+        headed = split_heading(column.heading)[1]
+        unit = unit or headed or self._unit_in_cells(column)
+        by_comma, factors = self._decimal_mark(column) == ",", dict[str | None, float | None]()
+        numbers: list[Number] = []
+        for code, read in enumerate(column.quantities):
+            number = read and (read.by_comma if by_comma else read.by_point)
+            if read and number is None:
+                raise InputError(
+                    f"{self.where(column, code)} is {column.cells[code]!r}, but the decimal mark "
+                    f"here is a {'comma' if by_comma else 'point'}; use one mark throughout"
+                )
+            if read and number is not None and unit and (written := read.unit or headed):
+                if written not in factors:
+                    factors[written] = scale(written, unit)
+                if (factor := factors[written]) is None:
+                    raise NotNumbersError(
+                        f"{self.where(column, code)} is in {written}, which cannot be turned "
+                        f"into {unit}; give it in {unit}"
+                    )
+                number = number if factor == 1 else float(f"{number * factor:.14g}")
+            whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**53
+            numbers.append(int(number or 0) if whole else number)
+        return numbers, unit
+
+    def frame(self, expected: Mapping[str, str | None]) -> pd.DataFrame:
+        names = {column: name for name in expected if (column := self.find(name))}
+        usual = {name.lower(): unit for name, unit in USUAL_UNITS.items()}
+        series = {}
+        for column in self.columns:
+            name = names.get(column, column.heading)
+            values: Sequence[Any] = [text or None for text in column.texts()]
+            try:
+                if name.lower() != "benchmark" and (any(column.quantities) or not any(values)):
+                    values = self.numbers(column, expected.get(name) or usual.get(name.lower()))[0]
+                    values = [np.nan if value is None else value for value in values]
+            except NotNumbersError:
+                if expected.get(name):
+                    raise
+            series[name] = pd.Series(values).take(column.codes).reset_index(drop=True)
+        return pd.DataFrame(series)
+
+    def _unit_in_cells(self, column: Column) -> str | None:
+        """The smallest of the units that are written, if no number is left in doubt."""
+        written = list(dict.fromkeys(q.unit for q in column.quantities if q and q.unit))
+        if not written:
+            return None
+        for code, read in enumerate(column.quantities):
+            if read and not read.unit and any(read[:2]):
+                if len(written) > 1 or scale(written[0], "B") or written[0] in MULTIPLIERS:
+                    raise NotNumbersError(
+                        f"{self.where(column, code)} is {column.cells[code]!r} with no unit, "
+                        f"and other cells are in {written[0]}; give every cell its unit"
+                    )
+        return min(written, key=lambda unit: scale(unit, written[0]) or np.inf)
+
+    def _decimal_mark(self, column: Column) -> str:
+        """By the user's word, else by the column's other numbers, else by the other columns'."""
+        if self.decimal or column.marks:
+            return self.decimal or max(column.marks)
+        doubtful = [i for i, q in enumerate(column.quantities) if q and q.by_point != q.by_comma]
+        if not doubtful:
+            return "."
+        marks = _union(other.marks for other in self.columns)
+        if len(marks) == 1:
+            return marks.pop()
+        commas = [code for code in doubtful if "," in column.cells[code]]
+        if not commas and not marks and self.delimiter != ";":
+            return "."
+        code = (commas or doubtful)[0]
+        readings = " or ".join(map(str, (column.quantities[code] or ())[:2]))
+        raise InputError(
+            f"{self.where(column, code)} is {column.cells[code]!r}, which could be {readings}; "
+            "save the numbers with decimal points and no grouping, or import with --decimal"
+        )
+
+
+def shown_exactly(number: object) -> str:
+    return repr(number) if isinstance(number, float) and number % 1 else shown(number)
+
+
+def _union(sets: Iterable[set[str]]) -> set[str]:
+    return set().union(*sets)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -1,0 +1,221 @@
+"""Tables for the terminal, for programs, for papers and for spreadsheets."""
+
+import csv
+import io
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Literal, get_args
+
+from warpsweep import console
+from warpsweep.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Format = Literal["table", "csv", "tsv", "json", "markdown", "latex", "xlsx", "parquet"]
+Rows = Iterable[Sequence[Any]]
+
+MAX_XLSX_ROWS = 1_048_575
+_SUFFIXES = {name: name for name in get_args(Format)} | {
+    "txt": "table",
+    "md": "markdown",
+    "tex": "latex",
+}
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?![\d.]*(?:[eE][+-]?\d+)?$))")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}  # after \\, these would be read as its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def write_table(
+    frame: "pd.DataFrame", output: Format | None = None, path: Path | None = None
+) -> None:
+    """To stdout, or to `path`, whose suffix gives the format if `output` does not."""
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    write_rows([str(name) for name in frame.columns], rows, output, path)
+
+
+def write_rows(
+    header: Sequence[str], rows: Rows, output: Format | None = None, path: Path | None = None
+) -> None:
+    chosen = output or (_SUFFIXES.get(path.suffix[1:].lower()) if path else "table")
+    if chosen is None:
+        raise InputError(f"the name {path} does not tell the format; add --format")
+    plain = ([_plain(value) for value in row] for row in rows)
+    if path is None:
+        if chosen in _BINARY and sys.stdout.isatty():
+            raise InputError(f"{chosen} is not text; name a file for it with --out")
+        sys.stdout.flush()
+        return _WRITERS[chosen](header, plain, sys.stdout)
+    # A failure half-way must not leave half a table in place of a whole one.
+    in_place = path.exists() and not path.is_file()
+    partial = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            _WRITERS[chosen](header, plain, file)
+        if not in_place:
+            partial.replace(path.resolve())
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; check --out") from None
+    finally:
+        if not in_place and partial.exists():
+            partial.unlink()
+    return None
+
+
+def guarded(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def require_pyarrow() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise InputError(
+            'Parquet needs pyarrow; in warpsweep\'s folder, run: pip install ".[parquet]"'
+        ) from None
+    return pyarrow
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return None
+        return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict | list):
+        return json.dumps(value, separators=(",", ":"))
+    if isinstance(value, bytes | memoryview):
+        return value.hex()
+    return (
+        _plain(value.item())
+        if hasattr(value, "item") and not isinstance(value, date)
+        else str(value)
+    )
+
+
+def _table(header: Sequence[str], rows: Rows, file: IO[str]) -> None:
+    print(console.plain(console.table(header, rows)), file=file)
+
+
+def _delimited(delimiter: str) -> Callable[[Sequence[str], Rows, IO[str]], None]:
+    def write(header: Sequence[str], rows: Rows, file: IO[str]) -> None:
+        def text(value: Any) -> Any:
+            if not isinstance(value, str):
+                return value
+            return guarded(console.plain(value) if on_terminal else value.replace("\r", "\n"))
+
+        on_terminal = file.isatty()
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+        writer.writerow(map(text, header))
+        writer.writerows(map(text, row) for row in rows)
+
+    return write
+
+
+def _json(header: Sequence[str], rows: Rows, file: IO[str]) -> None:
+    names, opening = _distinct(header), "["
+    for row in rows:
+        file.write(f"{opening}\n  {json.dumps(dict(zip(names, row, strict=True)))}")
+        opening = ","
+    file.write("[]\n" if opening == "[" else "\n]\n")
+
+
+def _typeset(
+    header: Sequence[str], rows: Rows, escape: Callable[[str], str]
+) -> tuple[list[list[str]], list[bool]]:
+    """Cells padded to their column's width, and which columns hold numbers."""
+    body = list(rows)
+    right = [not any(isinstance(row[i], str) for row in body) for i in range(len(header))]
+    lines = [
+        [escape(" ".join(console.plain(console.cell(value)).split())) for value in row]
+        for row in (header, *body)
+    ]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [(str.rjust if r else str.ljust, width) for r, width in zip(right, widths, strict=True)]
+    return [[pad(c, n) for c, (pad, n) in zip(line, pads, strict=True)] for line in lines], right
+
+
+def _markdown(header: Sequence[str], rows: Rows, file: IO[str]) -> None:
+    signs = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+    lines, right = _typeset(header, rows, lambda text: signs.sub(r"\\\g<0>", text))
+    rule = ["-" * (len(c) - 1) + (":" if r else "-") for c, r in zip(lines[0], right, strict=True)]
+    file.writelines(f"| {' | '.join(line)} |\n" for line in (lines[0], rule, *lines[1:]))
+
+
+def _latex(header: Sequence[str], rows: Rows, file: IO[str]) -> None:
+    lines, right = _typeset(header, rows, lambda text: text.translate(_LATEX))
+    head, *body = (f"{' & '.join(line)} \\\\" for line in lines)
+    opening = f"\\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}"
+    parts = (opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}")
+    print(*parts, sep="\n", file=file)
+
+
+def _xlsx(header: Sequence[str], rows: Rows, file: Any) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = WriteOnlyCell(sheet, console.plain(value))
+        text.data_type = "s"  # never a formula
+        return text
+
+    body = list(rows)
+    if len(body) > MAX_XLSX_ROWS:
+        raise InputError(f"a worksheet holds {MAX_XLSX_ROWS:,} rows; write CSV or Parquet")
+    book, packed = Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet("warpsweep")
+    for row in (header, *body):
+        sheet.append([cell(value) for value in row])
+    book.save(packed)
+    file.buffer.write(packed.getvalue())
+
+
+def _parquet(header: Sequence[str], rows: Rows, file: Any) -> None:
+    def array(values: Sequence[Any]) -> Any:
+        if any(isinstance(value, str) for value in values):
+            return arrow.array([None if value is None else str(value) for value in values])
+        return arrow.array(values)
+
+    arrow, packed = require_pyarrow(), io.BytesIO()
+    columns = list(zip(*rows, strict=True)) or [()] * len(header)
+    arrow.parquet.write_table(arrow.table(list(map(array, columns)), _distinct(header)), packed)
+    file.buffer.write(packed.getvalue())
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    """A join can give two columns one name, and a record would keep only the last."""
+    names: list[str] = []
+    for name in header:
+        numbered = (f"{name}_{n}" if n > 1 else name for n in range(1, len(header) + 2))
+        names.append(next(candidate for candidate in numbered if candidate not in names))
+    return names
+
+
+_BINARY = {"xlsx": _xlsx, "parquet": _parquet}
+_WRITERS: dict[str, Callable[[Sequence[str], Rows, Any], None]] = {
+    "table": _table,
+    "csv": _delimited(","),
+    "tsv": _delimited("\t"),
+    "json": _json,
+    "markdown": _markdown,
+    "latex": _latex,
+    **_BINARY,
+}
