@@ -1,5 +1,86 @@
-"""Commands that bring results in."""
+"""Commands that bring results in, and move them between databases."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
+from warpsweep.cli.options import DEFAULT_DB, Db, Json
+from warpsweep.console import out, out_json, say
+
 app = typer.Typer()
+PANEL = "Bring results in"
+
+
+def _repeatable(help_text: str) -> object:
+    return typer.Option(metavar="COL", help=f"{help_text} May be repeated.", show_default=False)
+
+
+@app.command("import", rich_help_panel=PANEL)
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE", help="A table, a get_stats.py table, a log or a folder of logs."
+        ),
+    ],
+    campaign: Annotated[str, typer.Option(metavar="NAME", help="The campaign to make or add to.")],
+    target: Annotated[list[str] | None, _repeatable("A column of results to model.")] = None,
+    space: Annotated[
+        str | None, typer.Option(metavar="PRESET", help="What the columns mean, such as qig.")
+    ] = None,
+    kernels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of what each kernel needs.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _repeatable("A column that is no parameter.")] = None,
+    text: Annotated[list[str] | None, _repeatable("A parameter to read as categories.")] = None,
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The benchmark, if the files name none.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is in doubt.")
+    ] = None,
+    capped: Annotated[
+        bool, typer.Option("--capped", help="Count runs that reached a cap as successes.")
+    ] = False,
+    core_mhz: Annotated[
+        float | None,
+        typer.Option(min=10, max=1e5, metavar="MHZ", help="The clock of a get_stats.py table."),
+    ] = None,
+    json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Import old results. Importing twice adds nothing, and neither does a failed import."""
+    from warpsweep.importing.batch import Request
+    from warpsweep.importing.sources import import_runs
+
+    request = Request(
+        path=path,
+        campaign=campaign,
+        targets=target or (),
+        space=space,
+        kernels=kernels,
+        ignore=ignore or (),
+        text=text or (),
+        benchmark=benchmark,
+        sheet=sheet,
+        decimal=decimal,
+        capped=capped,
+        core_mhz=core_mhz,
+    )
+    done = import_runs(db, request)
+    for note in done.notes:
+        say(f"note: {note}")
+    if json:
+        return out_json(asdict(done))
+    out(
+        f"{done.campaign}: {done.added} runs added ({done.added - done.failed} ok, "
+        f"{done.failed} failed), {done.already_there} already there"
+    )
+    for part in ("benchmarks", "parameters", "targets"):
+        names = getattr(done, part)
+        more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+        out(f"{part}: {', '.join(names[:30]) or 'none varies'}{more}")
+    return None

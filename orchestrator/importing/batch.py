@@ -1,0 +1,63 @@
+"""What is asked of an import, and the form to which every source is reduced."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from warpsweep.space.space import Parameter
+from warpsweep.space.units import Design
+from warpsweep.workers.job import Outcome
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    campaign: str
+    targets: Sequence[str] = ()
+    space: str | None = None
+    kernels: Path | None = None
+    ignore: Sequence[str] = ()
+    text: Sequence[str] = ()  # columns that hold categories, though some cells are numbers
+    benchmark: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    capped: bool = False  # whether runs that reached a cap count as successes
+    core_mhz: float | None = None
+
+
+class Run(NamedTuple):
+    benchmark: str
+    design: Design
+    outcome: Outcome
+    metrics: dict[str, float]
+    reason: str = ""
+    role: str = "train"
+    launches: Sequence[Mapping[str, Any]] = ()
+    content: str | None = None  # what names it, if not its design and metrics
+
+
+@dataclass
+class Batch:
+    """`runs` may be read only once, but reading it can no longer fail."""
+
+    kind: str
+    runs: Iterable[Run]
+    parameters: list[Parameter]
+    targets: list[str]
+    metrics: dict[str, str | None] = field(default_factory=dict)  # shown as columns; their units
+    is_gpu: bool = False
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # named parameters that it lacks
+    needs: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)  # those that all of its runs share
+    filled_in: Design = field(default_factory=dict)  # new parameters, as earlier runs had them
+    notes: list[str] = field(default_factory=list)
+
+
+def with_derived(metrics: dict[str, float]) -> dict[str, float]:
+    """Time and energy, where the other figures give them."""
+    if metrics.get("ips") and "instructions" in metrics:
+        metrics.setdefault("time_s", metrics["instructions"] / metrics["ips"])
+    if "power_w" in metrics and "time_s" in metrics:
+        metrics.setdefault("energy_j", metrics["power_w"] * metrics["time_s"])
+    return metrics

@@ -1,0 +1,166 @@
+"""Stores a batch of runs as a campaign, or adds it to one, in a single transaction."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from warpsweep.campaign.facts import Facts
+from warpsweep.errors import InputError
+from warpsweep.importing.batch import Batch, Request, Run
+from warpsweep.space.occupancy import Core, merged
+from warpsweep.space.space import Space
+from warpsweep.sql import bulk, campaigns, views
+from warpsweep.sql.campaigns import StoredCampaign
+from warpsweep.workers.job import Outcome
+
+SOURCE = "imported"
+RUNS_AT_A_TIME = 20_000
+
+_to_json = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+
+
+@dataclass
+class Imported:
+    """What an import did."""
+
+    campaign: str
+    added: int = 0
+    failed: int = 0  # of those added
+    already_there: int = 0
+    benchmarks: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def store(
+    connection: Connection, request: Request, batch: Batch, earlier: StoredCampaign | None
+) -> Imported:
+    facts = _facts(batch, earlier)
+    stored = _campaign(connection, request, batch, facts, earlier)
+    varied = [parameter.name for parameter in facts.space if parameter.varies]
+    done = Imported(stored.name, parameters=varied, targets=facts.targets, notes=batch.notes)
+    owners = _Benchmarks(connection, stored, batch.notes)
+    usable = {Outcome.OK, Outcome.LIMIT} if stored.definition["capped"] else {Outcome.OK}
+    rows = _new_rows(batch, owners, bulk.keys_of(connection, stored.id), usable, done)
+    while part := list(islice(rows, RUNS_AT_A_TIME)):
+        bulk.add_finished(connection, part, SOURCE)
+    needs = {owners.ids[name]: kernels for name, kernels in batch.needs.items()}
+    for benchmark in campaigns.benchmarks(connection, stored.id):
+        done.benchmarks.append(benchmark.name)
+        if benchmark.id in needs:
+            kernels = merged(needs[benchmark.id], benchmark.needs)
+            campaigns.set_needs(connection, benchmark.id, kernels)
+    views.refresh(connection)
+    return done
+
+
+def _facts(batch: Batch, earlier: StoredCampaign | None) -> Facts:
+    if earlier is None:
+        facts = Facts(Space(batch.parameters), batch.targets)
+    else:
+        facts = Facts.from_json(earlier.facts)
+        _require_same(earlier, "parameters", [*facts.space.parameters, *batch.filled_in], batch)
+        had = facts.space.parameters
+        order = {name: place for place, name in enumerate(had)}
+        parameters = [
+            had[p.name].including(p.values) if p.name in had else p
+            for p in sorted(batch.parameters, key=lambda p: order.get(p.name, len(order)))
+        ]
+        targets = list(dict.fromkeys([*facts.targets, *batch.targets]))
+        facts = replace(facts, space=Space(parameters), targets=targets)
+    core = facts.core or (Core.of(facts.space, batch.fixed) if batch.needs else None)
+    return replace(facts, is_gpu=facts.is_gpu or batch.is_gpu, core=core)
+
+
+def _require_same(earlier: StoredCampaign, what: str, had: list[str], batch: Batch) -> None:
+    has = list(batch.metrics) if what == "results" else [p.name for p in batch.parameters]
+    extra, missing = [n for n in has if n not in had], [n for n in had if n not in has]
+    if extra or missing:
+        how = f"also have {', '.join(extra[:8])}" if extra else f"lack {', '.join(missing[:8])}"
+        raise InputError(
+            f"these runs' {what} are not those of {earlier.name}: they {how}; "
+            "mend the columns or --ignore, or import under another --campaign"
+        )
+
+
+def _campaign(
+    connection: Connection,
+    request: Request,
+    batch: Batch,
+    facts: Facts,
+    earlier: StoredCampaign | None,
+) -> StoredCampaign:
+    before = earlier.definition if earlier else {"capped": request.capped}
+    if earlier and batch.kind == "table":
+        # With other results the same rows would have other ids, and be added again.
+        _require_same(earlier, "results", list(before["metrics"]), batch)
+    if request.capped and not before["capped"]:
+        raise InputError(
+            f"{request.campaign} was imported without --capped; import under another --campaign"
+        )
+    definition = {
+        "name": request.campaign,
+        "kind": batch.kind,
+        "files": list(dict.fromkeys([*before.get("files", []), str(request.path.absolute())])),
+        "metrics": before.get("metrics", {}) | batch.metrics,
+        "options": batch.options,
+        "capped": before["capped"],
+    }
+    if earlier is None:
+        name = request.campaign
+        return campaigns.create(connection, name, SOURCE, definition, facts.to_json(), "finished")
+    campaigns.change(connection, earlier.id, definition=definition, facts=facts.to_json())
+    if batch.filled_in:
+        bulk.fill_in(connection, earlier.id, batch.filled_in)
+    return campaigns.get(connection, earlier.name)
+
+
+class _Benchmarks:
+    """Adds each benchmark as its first run arrives."""
+
+    def __init__(self, connection: Connection, stored: StoredCampaign, notes: list[str]) -> None:
+        self._connection, self._campaign_id, self._notes = connection, stored.id, notes
+        self.ids = {b.name: b.id for b in campaigns.benchmarks(connection, stored.id)}
+
+    def id_of(self, name: str) -> int:
+        if name not in self.ids:
+            # ISPASS's BFS is not Rodinia's bfs.
+            for other in (other for other in self.ids if other.casefold() == name.casefold()):
+                self._notes.append(f"{name} and {other} are kept apart, as two benchmarks")
+            self.ids[name] = campaigns.add_benchmark(self._connection, self._campaign_id, name, {})
+        return self.ids[name]
+
+
+def _new_rows(
+    batch: Batch, owners: _Benchmarks, known: set[str], usable: set[Outcome], done: Imported
+) -> Iterator[bulk.FinishedRun]:
+    seen = Counter[str]()
+    for run in batch.runs:
+        design, metrics = _to_json(run.design), _to_json(run.metrics)
+        key = _key(run, run.content or design + metrics)
+        seen[key] += 1
+        if seen[key] > 1:  # a repeated measurement that came out the same
+            key = _key(run, f"{key} {seen[key]}")
+        if key in known:
+            done.already_there += 1
+            continue
+        state = "ok" if run.outcome in usable else "failed"
+        place = (owners.id_of(run.benchmark), key, run.role, len(known) + done.added, state)
+        ending = (run.outcome.value, run.reason, design, metrics, run.metrics, run.launches)
+        yield bulk.FinishedRun(*place, *ending)
+        done.added += 1
+        done.failed += state == "failed"
+    if repeats := seen.total() - len(seen):
+        done.notes.append(f"{repeats} rows repeat an earlier row exactly; each counts as a run")
+
+
+def _key(run: Run, content: str) -> str:
+    """No live run can have this id."""
+    text = f"{SOURCE}\0{run.benchmark}\0{run.outcome}\0{content}"
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

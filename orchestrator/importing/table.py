@@ -1,0 +1,204 @@
+"""A table with one run in each row."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+from warpsweep.campaign.facts import Facts
+from warpsweep.campaign.parameters import MAX_PARAMETERS
+from warpsweep.errors import InputError, suggestion
+from warpsweep.importing import columns
+from warpsweep.importing.batch import Batch, Request, Run, with_derived
+from warpsweep.importing.kernels import read_needs
+from warpsweep.space.occupancy import RESOURCES
+from warpsweep.space.presets import GTX480, KNOBS, PRESETS
+from warpsweep.space.space import Parameter
+from warpsweep.sql.campaigns import StoredCampaign
+from warpsweep.sql.schema import METRIC_COLUMNS
+from warpsweep.tables.cells import split_heading
+from warpsweep.tables.sheet import RESULT_UNITS, Column, Sheet
+from warpsweep.workers.job import Outcome
+
+_ROLES = {"train", "holdout", "validation"}
+_RUN_ID = re.compile(r"[0-9a-f]{24}")
+# In a table that warpsweep wrote, these say how a run was made, not what was simulated.
+_BOOKKEEPING = ("sampler", "state", "source", "host", "wall_s", "peak_rss", "finished_at")
+
+Cells = Iterable[Any]
+
+
+def read_runs(sheet: Sheet, request: Request, earlier: StoredCampaign | None) -> Batch:
+    return _Reader(sheet, request, earlier).batch()
+
+
+class _Reader:
+    """Each step takes the columns that it understands. Those that are left are parameters."""
+
+    def __init__(self, sheet: Sheet, request: Request, earlier: StoredCampaign | None) -> None:
+        self.sheet, self.request = sheet, request
+        self.facts = Facts.from_json(earlier.facts) if earlier else None
+        self.metric_units: dict[str, str | None] = earlier.definition["metrics"] if earlier else {}
+        self.left = list(sheet.columns)
+        self.notes: list[str] = []
+        self.is_gpu = bool(request.space or request.kernels or (self.facts and self.facts.is_gpu))
+
+    def batch(self) -> Batch:
+        sheet, request = self.sheet, self.request
+        targets = self._targets()
+        for column in map(sheet.require, request.ignore):
+            if column in targets.values():
+                raise InputError(f"{column.heading} is both a --target and ignored; choose one")
+            self._take(column)
+        units, metrics = self._metrics(targets)
+        owners, benchmarks = self._benchmarks()
+        endings = self._endings()
+        parameters, designs = self._parameters()
+        needs = read_needs(request.kernels, owners, self.notes) if request.kernels else {}
+        return Batch(
+            kind="table",
+            runs=self._runs(benchmarks, designs, metrics, endings),
+            parameters=parameters,
+            targets=list(targets),
+            metrics=units,
+            is_gpu=self.is_gpu,
+            fixed=GTX480 if request.space else {},
+            needs=needs,
+            notes=self.notes,
+        )
+
+    def _take(self, column: Column | None) -> Column | None:
+        if column not in self.left:
+            return None
+        self.left.remove(column)
+        return column
+
+    def _targets(self) -> dict[str, Column]:
+        asked = self.request.targets or (self.facts.targets if self.facts else [])
+        if not asked:
+            names = ", ".join(column.heading for column in self.left[-8:])
+            raise InputError(
+                f"say which columns of {self.sheet.origin} hold results, as in --target ips; "
+                f"its last columns are {names}"
+            )
+        usual = {self.sheet.find(name): name for name in [*METRIC_COLUMNS, *self.metric_units]}
+        found = {self.sheet.require(name): name.strip() for name in asked}
+        return {usual.get(column, name): column for column, name in found.items()}
+
+    def _metrics(
+        self, targets: Mapping[str, Column]
+    ) -> tuple[dict[str, str | None], dict[str, Cells]]:
+        chosen = {name: column for name, column in targets.items() if self._take(column)}
+        for name in dict.fromkeys([*METRIC_COLUMNS, *self.metric_units]):
+            if column := self._take(self.sheet.find(name)):
+                chosen[name] = column
+        if others := [name for name in chosen if name not in targets]:
+            self.notes.append(f"kept as results, not as parameters: {', '.join(others)}")
+        units, metrics = {}, {}
+        for name, column in chosen.items():
+            unit = RESULT_UNITS.get(name) or self.metric_units.get(name) or split_heading(name)[1]
+            numbers, units[name] = self.sheet.numbers(column, unit)
+            if name in targets and all(number is None for number in numbers):
+                raise InputError(f"{self.sheet.origin}: {name} is empty; name another --target")
+            metrics[name] = column.spread(numbers)
+        return units, metrics
+
+    def _benchmarks(self) -> tuple[list[str], Cells]:
+        column = self._take(self.sheet.find("benchmark"))
+        if column is None:
+            name = self.request.benchmark or self.request.campaign
+            return [name], repeat(name)
+        if self.request.benchmark:
+            raise InputError(f"{self.sheet.origin} names its benchmarks; leave out --benchmark")
+        names = columns.benchmarks(self.sheet, column)
+        return names, column.spread(names)
+
+    def _endings(self) -> tuple[Cells, Cells, Cells]:
+        """Each row's outcome, reason and role."""
+        find = self.sheet.find
+        if (ids := find("run")) and all(map(_RUN_ID.fullmatch, ids.texts())):
+            for name in ("run", *_BOOKKEEPING):
+                self._take(find(name))
+        if self._take(find("campaign")):
+            self.notes.append("its campaign column is left out")
+        ended = self._take(find("outcome"))
+        reason = self._take(find("reason")) if ended else None
+        role = find("role")
+        role = self._take(role) if role and {t.lower() for t in role.texts()} <= _ROLES else None
+        return (
+            ended.spread(columns.outcomes(self.sheet, ended)) if ended else repeat(None),
+            reason.spread([t.replace("\0", "") for t in reason.texts()]) if reason else repeat(""),
+            role.spread([text.lower() for text in role.texts()]) if role else repeat("train"),
+        )
+
+    def _parameters(self) -> tuple[list[Parameter], dict[str, Cells]]:
+        sheet = self.sheet
+        self.left = [column for column in self.left if any(column.texts())]
+        if not 0 < len(self.left) <= MAX_PARAMETERS:
+            raise InputError(
+                f"{sheet.origin} has {len(self.left)} columns of parameters, and needs 1 to "
+                f"{MAX_PARAMETERS}; check --target and --ignore"
+            )
+        known = self._known_parameters()
+        as_text = [sheet.require(name) for name in self.request.text]
+        parameters, designs = [], dict[str, Cells]()
+        for column in self.left:
+            name = known[column].name if column in known else split_heading(column.heading)[0]
+            if name.casefold() in map(str.casefold, designs) or not columns.is_name(name):
+                raise InputError(
+                    f"{sheet.origin}: the heading {column.heading[:60]!r} is too long, "
+                    "unprintable or like another; rename it"
+                )
+            read, values = columns.parameter(
+                sheet, column, name, known.get(column), column in as_text
+            )
+            if len(read.values) == len(sheet.places) > 20 and _is_label(read):
+                self.notes.append(f"{name} differs in every row; if it is a label, --ignore it")
+            parameters.append(read)
+            designs[name] = column.spread(values)
+        return parameters, designs
+
+    def _known_parameters(self) -> dict[Column, Parameter]:
+        """Those whose names and units are settled, by the campaign or by the preset."""
+        preset = self.request.space
+        if preset and preset.lower() not in PRESETS:
+            raise InputError(f"--space: {preset!r} is not a preset; {suggestion(preset, PRESETS)}")
+        named = [Parameter(n, ("",) if k.categorical else (0,), k.unit) for n, k in KNOBS.items()]
+        settled = [*(named if self.is_gpu else ()), *(self.facts.space if self.facts else ())]
+        known = {c: p for p in settled if (c := self.sheet.find(p.name)) and c in self.left}
+        found = {parameter.name for parameter in known.values()}
+        wanted = list(PRESETS[preset.lower()]) if preset else [k for k, _ in RESOURCES.values()]
+        if (preset or self.request.kernels) and not found & set(wanted):
+            raise InputError(
+                f"{self.sheet.origin} has none of the columns {', '.join(wanted)}; rename its "
+                f"columns, or leave out {'--space' if preset else '--kernels'}"
+            )
+        return known
+
+    def _runs(
+        self,
+        benchmarks: Cells,
+        designs: Mapping[str, Cells],
+        metrics: Mapping[str, Cells],
+        endings: Sequence[Cells],
+    ) -> Iterator[Run]:
+        points, figures = (zip(*part.values(), strict=True) for part in (designs, metrics))
+        rows = zip(self.sheet.places, benchmarks, points, figures, *endings, strict=False)
+        blank = []
+        for place, benchmark, point, values, outcome, reason, role in rows:
+            found = {n: v for n, v in zip(metrics, values, strict=True) if v is not None}
+            if not found and outcome in (None, Outcome.OK):
+                outcome, reason = Outcome.INCOMPLETE, "its row holds no result"
+                blank.append(place)
+            design = dict(zip(designs, point, strict=True))
+            yield Run(benchmark, design, outcome or Outcome.OK, with_derived(found), reason, role)
+        if blank:
+            self.notes.append(
+                f"{len(blank)} rows hold no result and are kept as incomplete, the first at "
+                f"{self.sheet.place_name} {blank[0]}"
+            )
+
+
+def _is_label(parameter: Parameter) -> bool:
+    first, last = parameter.values[0], parameter.values[-1]
+    return isinstance(first, str) or float(last) - first == len(parameter.values) - 1

@@ -1,0 +1,95 @@
+"""Adds finished runs by the hundred thousand, through each database's fastest path."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, bindparam, select, update
+
+from warpsweep.sql.database import insert_new
+from warpsweep.sql.plan import benchmark_ids
+from warpsweep.sql.schema import METRIC_COLUMNS, kernel_launch, now, planned_run, run_result
+
+_SQLITE_CACHE_KB = 200_000  # keys arrive in no order, so every page of their indexes is in use
+_PLANNED = "benchmark_id, run_key, role, sampler, position, turn, parameters, state"
+_RESULT = "run_key, source, outcome, reason, metrics, needs, finished_at"
+
+
+class FinishedRun(NamedTuple):
+    benchmark_id: int
+    key: str
+    role: str
+    position: int
+    state: str
+    outcome: str
+    reason: str
+    parameters_json: str
+    metrics_json: str
+    metrics: Mapping[str, float]
+    launches: Sequence[Mapping[str, Any]]
+
+
+def keys_of(connection: Connection, campaign_id: int) -> set[str]:
+    owned = planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id))
+    return set(connection.scalars(select(planned_run.c.run_key).where(owned)))
+
+
+def add_finished(connection: Connection, runs: Sequence[FinishedRun], source: str) -> None:
+    if not runs:
+        return
+    time = now().isoformat(" ", "microseconds")
+    planned = (
+        (r.benchmark_id, r.key, r.role, source, r.position, r.position, r.parameters_json, r.state)
+        for r in runs
+    )
+    results = (
+        (r.key, source, r.outcome, r.reason, r.metrics_json, "[]", time, *_figures(r)) for r in runs
+    )
+    _insert(connection, planned_run, _PLANNED, planned)
+    _insert(connection, run_result, ", ".join([_RESULT, *METRIC_COLUMNS]), results)
+    launches = [
+        {
+            "run_key": run.key,
+            "launch": number,
+            "name": launch["name"],
+            "metrics": {name: launch[name] for name in launch if name not in ("name", "block")},
+        }
+        for run in runs
+        for number, launch in enumerate(run.launches, start=1)
+    ]
+    insert_new(connection, kernel_launch, launches)
+
+
+def fill_in(connection: Connection, campaign_id: int, values: Mapping[str, Any]) -> None:
+    """Give every run of a campaign the parameters in `values`."""
+    query = select(planned_run.c.id, planned_run.c.parameters)
+    rows = connection.execute(
+        query.where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
+    )
+    if changes := [{"which": row.id, "parameters": {**row.parameters, **values}} for row in rows]:
+        statement = update(planned_run).where(planned_run.c.id == bindparam("which"))
+        connection.execute(statement, changes)
+
+
+def _figures(run: FinishedRun) -> Iterable[float | None]:
+    found = map(run.metrics.get, METRIC_COLUMNS)
+    return [None if figure is None else float(figure) for figure in found]
+
+
+def _insert(
+    connection: Connection, table: Table, columns: str, rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Rows that are there already are passed over."""
+    run = connection.exec_driver_sql
+    into = f"INSERT INTO {table.name} ({columns})"
+    if connection.dialect.name == "sqlite":
+        run(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
+        run(f"{into} VALUES (?{', ?' * columns.count(',')}) ON CONFLICT DO NOTHING", list(rows))
+        return
+    # COPY cannot pass over a conflict, so it fills a table of its own.
+    run(f"CREATE TEMPORARY TABLE arriving AS SELECT {columns} FROM {table.name} WITH NO DATA")
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy("COPY arriving FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+    run(f"{into} SELECT * FROM arriving ON CONFLICT DO NOTHING")
+    run("DROP TABLE arriving")
