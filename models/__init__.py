@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         group_domain,
         learning_curve,
         one_at_a_time_effects,
+        shared_domain,
     )
     from warpsweep.models.sensitivity.curves import effect_curve, response_surface
     from warpsweep.models.sensitivity.explanation import Explanation, explain
@@ -48,6 +49,7 @@ _EXPORTS = {
         "group_domain",
         "learning_curve",
         "one_at_a_time_effects",
+        "shared_domain",
     ),
     "sensitivity.curves": ("effect_curve", "response_surface"),
     "sensitivity.explanation": ("Explanation", "explain"),
@@ -82,6 +84,7 @@ __all__ = [
     "plackett_burman_effects",
     "rank_correlation",
     "response_surface",
+    "shared_domain",
     "tree_importance",
 ]
 

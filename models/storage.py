@@ -50,12 +50,12 @@ def load(payload: bytes, domain: Domain) -> Surrogate:
         header = json.loads(arrays["header"].tobytes())
     except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise ModelInputError(
-            f"these {len(payload)} bytes are damaged or not a stored model; train it again"
+            f"these {len(payload)} bytes are damaged or not a stored model; train it with --force"
         ) from error
     if header["format"] > FORMAT:
         raise ModelInputError(
             f"the model is in format {header['format']}, and this release reads up to {FORMAT}; "
-            "upgrade warpsweep or train it again"
+            "upgrade warpsweep, or train it with --force"
         )
     for part, now in _declaration(domain, header["encoding"]["structured"]).items():
         if header["declared"][part] != now:

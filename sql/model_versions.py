@@ -65,20 +65,26 @@ def rankings(connection: Connection, model_id: int) -> list[dict[str, Any]]:
 
 
 def add(
-    connection: Connection, values: Mapping[str, Any], ranks: Sequence[Mapping[str, Any]]
+    connection: Connection,
+    values: Mapping[str, Any],
+    ranks: Sequence[Mapping[str, Any]],
+    after: int,
 ) -> bool:
-    """Store a version, unless a trainer running beside this one has just stored the same."""
+    """Store the version that follows `after`.
+
+    It is dropped if a trainer running beside this one has since stored one on as many rows.
+    """
     serialize(connection, _VERSION_LOCK + values["benchmark_id"])
     same_model = (model_version.c.benchmark_id == values["benchmark_id"]) & (
         model_version.c.target == values["target"]
     )
     latest = connection.execute(
-        select(model_version.c.version, model_version.c.data_digest)
+        select(*model_version.c["version", "training_rows"])
         .where(same_model)
         .order_by(model_version.c.version.desc())
         .limit(1)
     ).first()
-    if latest and latest.data_digest == values["data_digest"]:
+    if latest and latest.version > after and latest.training_rows >= values["training_rows"]:
         return False
     if values["in_use"]:
         connection.execute(update(model_version).where(same_model).values(in_use=False))

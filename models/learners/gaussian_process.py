@@ -21,8 +21,9 @@ MOST_TUNING_ROWS = 500
 MOST_ROWS = 1500
 # Covariance entries computed at a time: few enough to stay in cache.
 BLOCK = 16_000
-# Shares of unexplained variance above which, and log noise below which, another shape is tried.
+# Above this share of unexplained variance, the rugged start is tried too.
 POOR_FIT = 0.1
+# Below this log noise, the smooth kernel is tried too.
 NOISELESS = -6.5
 
 

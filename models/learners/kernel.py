@@ -1,4 +1,4 @@
-"""The Gaussian process's covariance: a trend plus a Matern 5/2 term, on warped inputs."""
+"""The Gaussian process's covariance: a trend plus a Matern term, on warped inputs."""
 
 from dataclasses import dataclass
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from warpsweep.models.domain import Domain, Factor
+from warpsweep.models.domain import Domain, Factor, Floats
 from warpsweep.models.errors import ModelInputError
 from warpsweep.models.fitting import fit, training_rows
 from warpsweep.models.metrics import mean_error_pct
@@ -17,7 +18,28 @@ from warpsweep.models.surrogate import Surrogate
 
 def group_domain(domain: Domain, members: Sequence[str], by: str = "benchmark") -> Domain:
     """`domain` with the member as one more parameter: what `load` needs for a group model."""
-    return replace(domain, factors=(*domain.factors, Factor(by, tuple(sorted(members)))))
+    own = (factor for factor in domain.factors if factor.name != by)
+    return replace(domain, factors=(*own, Factor(by, tuple(sorted(members)))))
+
+
+def shared_domain(domains: Mapping[str, Domain], by: str = "benchmark") -> Domain:
+    """The members' one space. Each design has its own member's feasibility and derived features."""
+
+    def by_member(parts: Mapping[str, Any], otherwise: float, designs: pd.DataFrame) -> Floats:
+        values, members = np.full(len(designs), otherwise), designs[by].to_numpy()
+        for member, compute in parts.items():
+            if (own := members == member).any():
+                values[own] = compute(designs[own])
+        return values
+
+    features = {feature.name: feature for each in domains.values() for feature in each.derived}
+    derived = []
+    for name, feature in features.items():
+        parts = {m: f.compute for m, d in domains.items() for f in d.derived if f.name == name}
+        derived.append(replace(feature, compute=partial(by_member, parts, 1.0)))
+    feasible = partial(by_member, {member: d.admits for member, d in domains.items()}, 0.0)
+    first = group_domain(next(iter(domains.values())), list(domains), by)
+    return replace(first, derived=tuple(derived), feasible=feasible)
 
 
 def fit_group(
@@ -35,8 +57,9 @@ def fit_group(
     If `relative`, each member's target is divided by its mean magnitude, so that the fastest
     member does not decide the ranking alone.
     """
-    members = [str(member) for member in Domain.from_table(rows, [by]).factors[0].levels]
-    domain = group_domain(domain, members, by)
+    if by not in rows.columns:
+        raise ModelInputError(f"the table has no column {by!r} to name the members; add it")
+    domain = group_domain(domain, rows[by].dropna().astype(str).unique().tolist(), by)
     designs, measured = training_rows(rows, target, domain)
     if relative:
         sizes = pd.Series(np.abs(measured)).groupby(designs[by]).transform("mean")

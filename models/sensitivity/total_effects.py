@@ -16,6 +16,8 @@ from warpsweep.models.sensitivity.sampling import feasible_moves, feasible_pairs
 from warpsweep.models.surrogate import Surrogate
 
 POINTS = 4096
+# Inputs encoded at a time, which bounds the memory that a wide table takes.
+MOST_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ def _evaluate(
     sets: Sequence[tuple[int, ...]],
 ) -> Floats:
     """A row of predictions for each set of moved parameters, with NaN where infeasible."""
+    batch = max(MOST_CELLS // (len(base) * max(base.shape[1], len(surrogate.encoding.columns))), 1)
+    if len(sets) > batch:
+        batches = (sets[start : start + batch] for start in range(0, len(sets), batch))
+        return np.vstack([_evaluate(surrogate, model, log, base, moves, b) for b in batches])
     points = np.tile(base, (len(sets), 1, 1))
     for moved, columns in zip(points, sets, strict=True):
         moved[:, columns] = moves[:, columns]

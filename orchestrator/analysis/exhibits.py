@@ -56,6 +56,7 @@ def exhibits(
         "notable_pairs": [
             [row["a"], row["b"]] for row in records(explanation.interactions) if row["notable"]
         ],
+        "pair_variance_pct": explanation.interactions.variance_pct.tolist(),
         "curves": {
             name: records(models.effect_curve(surrogate, name))
             for name in explanation.importance.parameter

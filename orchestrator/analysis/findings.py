@@ -1,14 +1,20 @@
 """What a campaign's models say, read from the store with no model loaded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection
 
-from warpsweep.sql import model_versions
+from warpsweep.errors import InputError, suggestion
+from warpsweep.sql import campaigns, model_versions
 from warpsweep.sql.model_versions import ModelVersion
 
 MENTIONED_PERCENT = 1.0
+_LISTED = (
+    *("benchmark", "target", "version", "in_use", "note", "learner", "settings"),
+    *("training_rows", "holdout_rows", "error_pct", "error_from"),
+)
 
 
 @dataclass(frozen=True)
@@ -81,3 +87,24 @@ def findings(connection: Connection, campaign_id: int) -> list[Finding]:
     """One for each model in use."""
     current = model_versions.history(connection, campaign_id, in_use=True)
     return [finding_of(connection, model) for model in current]
+
+
+def versions(
+    connection: Connection, name: str, target: str | None = None, benchmarks: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """The history of a campaign's models, as JSON holds it."""
+    stored = campaigns.get(connection, name)
+    known = [benchmark.name for benchmark in campaigns.benchmarks(connection, stored.id)]
+    for unknown in (benchmark for benchmark in benchmarks if benchmark not in known):
+        raise InputError(f"{name} has no benchmark {unknown!r}; {suggestion(unknown, known)}")
+    return [
+        {key: getattr(model, key) for key in _LISTED}
+        | {
+            "created_at": f"{model.created_at.isoformat(timespec='seconds')}Z",
+            "importance": {
+                row["parameter"]: row["percent"] for row in finding_of(connection, model).importance
+            },
+        }
+        for model in model_versions.history(connection, stored.id)
+        if target in (None, model.target) and model.benchmark in (benchmarks or known)
+    ]

@@ -1,5 +1,6 @@
 """Predictions for a table of designs, from each benchmark's model in use."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import pandas as pd
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
+from warpsweep.console import warn
 from warpsweep.errors import InputError, suggestion
 from warpsweep.space.space import Parameter
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
+from warpsweep.tables import read_table
 
 BENCHMARK = "benchmark"
 ANSWER = ["predicted", "low", "high", "feasible", "in_range"]
@@ -57,6 +60,20 @@ def predict(
         answers.append(answer)
     whole = pd.concat(answers).sort_index()
     return table.assign(**{column: whole[column].to_numpy() for column in ANSWER})
+
+
+def read_designs(database: Database, name: str, path: Path) -> pd.DataFrame:
+    """A table's rows, with the campaign's parameters in their own units."""
+    with database.read() as connection:
+        space = Facts.from_json(campaigns.get(connection, name).facts).space
+    return read_table(path, {parameter.name: parameter.unit for parameter in space})
+
+
+def warn_of_flags(answer: pd.DataFrame) -> None:
+    doubts = {"feasible": "are infeasible", "in_range": "lie outside the sampled range"}
+    for flag, doubt in doubts.items():
+        if count := int((~answer[flag].astype(bool)).sum()):
+            warn(f"{count} of {len(answer)} designs {doubt}; see the column {flag}")
 
 
 def _column(table: pd.DataFrame, name: str) -> Any:

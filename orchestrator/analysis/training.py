@@ -1,19 +1,21 @@
 """Fits the models whose data have changed, and stores each as a new version."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import pandas as pd
 
 from warpsweep import models
-from warpsweep.analysis.dataset import RUN, chosen_benchmarks, split, successful_runs
-from warpsweep.analysis.versions import Former, Order, Version, make_version
+from warpsweep.analysis.dataset import ROLE, RUN, chosen_benchmarks, split, successful_runs
+from warpsweep.analysis.versions import Former, Order, Version, attempts
 from warpsweep.campaign.facts import Facts
 from warpsweep.console import say
 from warpsweep.errors import InputError, suggestion
 from warpsweep.simulators import content_hash
-from warpsweep.sql import campaigns, model_versions, results
+from warpsweep.sql import campaigns, model_versions, plan, results
 from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
 from warpsweep.sql.database import Database
 from warpsweep.sql.model_versions import ModelVersion
@@ -45,11 +47,15 @@ def train(
     learner: str | None = None,
     force: bool = False,
     growth: float = 1.0,
+    jobs: int = 1,
 ) -> list[Trained]:
     """A model is refitted once its runs have changed, and have grown by the factor `growth`.
 
     By default the targets are the campaign's own and any other that has a model.
+    Up to `jobs` models are fitted at a time.
     """
+    if learner is not None and learner not in models.LEARNERS:
+        raise InputError(f"{learner!r} is not a learner; {suggestion(learner, models.LEARNERS)}")
     with database.read() as connection:
         stored = campaigns.get(connection, name)
         chosen = chosen_benchmarks(connection, stored, benchmarks)
@@ -59,10 +65,9 @@ def train(
         require_metric(database, stored, target)
     wanted = list(dict.fromkeys(targets or [*facts.targets, *(m.target for m in history)]))
     request = _Request(facts, history, learner, force, growth)
-    done = []
-    for step in (step for each in chosen for step in _steps(database, request, each, wanted)):
-        done.append(step if isinstance(step, Trained) else _store(database, step, _attempt(step)))
-    return done
+    steps = [step for each in chosen for step in _steps(database, request, each, wanted)]
+    with closing(attempts([step for step in steps if isinstance(step, Order)], jobs)) as made:
+        return [s if isinstance(s, Trained) else _store(database, s, next(made)) for s in steps]
 
 
 def models_in_use(
@@ -90,7 +95,37 @@ def models_in_use(
             if benchmarks or not any(found.values()):
                 raise InputError(problem)
             say(f"note: {problem}")
-    return [model for model in found.values() if model]
+    current = [model for model in found.values() if model]
+    _note_staleness(database, name, current)
+    return current
+
+
+def _note_staleness(database: Database, name: str, current: Sequence[ModelVersion]) -> None:
+    with database.read() as connection:
+        stored = campaigns.get(connection, name)
+        tally = plan.tally(connection, stored.id)
+        latest = {
+            (m.benchmark_id, m.target): m for m in model_versions.history(connection, stored.id)
+        }
+    stale = [
+        model.benchmark
+        for model in current
+        if tally[model.benchmark_id, "train", "ok"]
+        > latest[model.benchmark_id, model.target].findings.get("successes", math.inf)
+    ]
+    if stale:
+        say(f"note: {', '.join(stale)} has runs that its model has not seen; run `warpsweep train`")
+
+
+def target_of(database: Database, name: str, asked: str | None) -> str:
+    """The metric that was asked for, or else the campaign's first target."""
+    with database.read() as connection:
+        stored = campaigns.get(connection, name)
+    target = next(iter(stored.facts["targets"]), None) if asked is None else asked
+    if target is None:
+        raise InputError(f"{name} has no target of its own; give --target")
+    require_metric(database, stored, target)
+    return str(target)
 
 
 def require_metric(database: Database, stored: StoredCampaign, target: str) -> None:
@@ -152,14 +187,19 @@ def _step(
             former = Former(current, payload, model_versions.run_keys(connection, current.id))
     structure = json.loads(json.dumps({"facts": facts.to_json(), "needs": benchmark.needs}))
     insist = request.force or bool(current and current.settings["asked"] != learner)
-    return Order(benchmark, target, learner, structure, digest, training, holdout, former, insist)
-
-
-def _attempt(order: Order) -> Version | str:
-    try:
-        return make_version(order)
-    except models.ModelInputError as error:
-        return str(error)
+    return Order(
+        benchmark,
+        target,
+        learner,
+        structure,
+        digest,
+        training,
+        holdout,
+        successes=int((runs[ROLE] == "train").sum()),
+        former=former,
+        after=earlier[-1].version if earlier else 0,
+        insist=insist,
+    )
 
 
 def _store(database: Database, order: Order, version: Version | str) -> Trained:
@@ -167,7 +207,7 @@ def _store(database: Database, order: Order, version: Version | str) -> Trained:
     if isinstance(version, str):
         return Trained(*names, "skipped", version)
     with database.write() as connection:
-        if not model_versions.add(connection, version.values, version.ranks):
+        if not model_versions.add(connection, version.values, version.ranks, order.after):
             return Trained(*names, "unchanged")
     action = "fitted" if version.values["in_use"] else "held back"
     return Trained(*names, action, version.values["note"] or "")

@@ -1,5 +1,6 @@
 """Makes one version of a model: the fit, its error, its rankings and its exhibits."""
 
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,9 @@ STANDARD_ERRORS = 2.5
 # An error that rises by less than this factor, or stays under this percentage, is no news.
 NOTICEABLY_WORSE = 1.05
 NEGLIGIBLE_PCT = 0.05
+# A process must repay its start, and several large fits at once could exhaust the memory.
+ORDERS_PER_PROCESS = 3
+MOST_PARALLEL_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,9 @@ class Order:
     digest: str
     training: pd.DataFrame
     holdout: pd.DataFrame
+    successes: int  # training runs, with or without a value of the target
     former: Former | None
+    after: int  # the latest version, in use or not
     insist: bool  # put it in use even if it is worse
 
 
@@ -51,6 +57,26 @@ class Order:
 class Version:
     values: dict[str, Any]
     ranks: list[dict[str, Any]]
+
+
+def attempts(orders: Sequence[Order], jobs: int) -> Generator[Version | str, None, None]:
+    """Each order's version, or why there is none."""
+    jobs = min(jobs, len(orders) // ORDERS_PER_PROCESS)
+    if jobs < 2 or any(len(order.training) > MOST_PARALLEL_ROWS for order in orders):
+        yield from map(_attempt, orders)
+        return
+    from joblib import Parallel, delayed
+
+    # Idle processes leave soon, so that none outlives a command that was killed.
+    pool = Parallel(jobs, return_as="generator", max_nbytes=None, idle_worker_timeout=5)
+    yield from pool(delayed(_attempt)(order) for order in orders)
+
+
+def _attempt(order: Order) -> Version | str:
+    try:
+        return make_version(order)
+    except models.ModelInputError as error:
+        return str(error)
 
 
 def make_version(order: Order) -> Version:
@@ -81,7 +107,8 @@ def make_version(order: Order) -> Version:
         "error_pct": error,
         "error_from": "cross-validation" if holdout.empty else "holdout",
         "structure": order.structure,
-        "findings": exhibits(surrogate, explanation, checks) | {"learning_curve": curve},
+        "findings": exhibits(surrogate, explanation, checks)
+        | {"learning_curve": curve, "successes": order.successes},
         "payload": surrogate.to_bytes(),
     }
     return Version(values, _ranks(explanation))

@@ -1,33 +1,133 @@
-"""The last step of a campaign: final models, what they say, and the report."""
+"""Training from the command line: the models, what they say, and the report."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import psutil
 
 from warpsweep.analysis.findings import Finding, findings
-from warpsweep.analysis.training import train
+from warpsweep.analysis.training import Trained, train
 from warpsweep.campaign.facts import Facts
-from warpsweep.console import out, say, table
+from warpsweep.console import out, out_json, say, table, warn
+from warpsweep.driver.lease import has_driver
+from warpsweep.errors import InputError, WarpsweepError
 from warpsweep.places import report_path
-from warpsweep.report import write_report
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
 
 LISTED_PARAMETERS = 4
+MOST_JOBS = 8
 
 
 def conclude(database: Database, name: str) -> None:
-    for result in train(database, name):
+    """The last step of a campaign."""
+    _announce(train(database, name, jobs=_cores()))
+    _summarise(database, name)
+    from warpsweep.report import write_report
+
+    with database.read() as connection:
+        path = report_path(database, campaigns.get(connection, name))
+    write_report(database, name, path)
+    out(f"\nReport: {path}")
+
+
+def retrain(
+    database: Database,
+    name: str,
+    targets: Sequence[str],
+    benchmarks: Sequence[str],
+    learner: str | None,
+    force: bool,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    with database.read() as connection:
+        is_running = has_driver(connection, campaigns.get(connection, name))
+    done = train(
+        database,
+        name,
+        targets=targets,
+        benchmarks=benchmarks,
+        learner=learner,
+        force=force,
+        jobs=jobs or (1 if is_running else _cores()),
+    )
+    if all(result.action == "skipped" for result in done):
+        _announce(done[1:])
+        raise InputError(_why_skipped(done[0]) if done else f"{name} has no target; give --target")
+    _announce(done)
+    _refresh_report(database, name, done)
+    if as_json:
+        out_json([asdict(result) for result in done])
+    else:
+        actions = [result.action for result in done]
+        out(f"{name}: " + ", ".join(f"{actions.count(a)} {a}" for a in dict.fromkeys(actions)))
+        _summarise(database, name)
+
+
+def retrain_all(database: Database, force: bool, jobs: int, as_json: bool) -> None:
+    """Silent where nothing changed, since cron mails all output. One failure stops no other."""
+    with database.read() as connection:
+        names = [stored.name for stored in campaigns.every(connection)]
+    everything, failed = [], []
+    for name in names:
+        try:
+            done = train(database, name, force=force, jobs=jobs)
+            changed = [result for result in done if result.action in ("fitted", "held back")]
+            _announce(changed, f"{name}: ")
+            _refresh_report(database, name, done)
+        except Exception as error:
+            say(f"error: {name}: {error if hasattr(error, 'exit_code') else repr(error)}")
+            failed.append(name)
+            continue
+        everything += [{"campaign": name, **asdict(result)} for result in done]
+        for result in changed if not as_json else ():
+            out(f"{name}: {result.action} {result.target} of {result.benchmark}")
+    if as_json:
+        out_json(everything)
+    if failed:
+        raise WarpsweepError(f"could not train {', '.join(failed)}; the others are up to date")
+
+
+def _cores() -> int:
+    allowed = getattr(psutil.Process(), "cpu_affinity", None)
+    return min(len(allowed()) if allowed else psutil.cpu_count() or 1, MOST_JOBS)
+
+
+def _why_skipped(result: Trained) -> str:
+    return f"no model of {result.target} for {result.benchmark}: {result.detail}"
+
+
+def _announce(done: Sequence[Trained], prefix: str = "") -> None:
+    for result in done:
+        model = f"{prefix}the new model of {result.target} for {result.benchmark}"
         if result.action == "skipped":
-            say(f"note: no model of {result.target} for {result.benchmark}: {result.detail}")
+            say(f"note: {_why_skipped(result)}")
+        elif result.action == "held back":
+            warn(f"{model} is stored but not in use: {result.detail}. `train --force` overrules")
+        elif result.detail:
+            warn(f"{model} is in use, but {result.detail}")
+
+
+def _refresh_report(database: Database, name: str, done: Sequence[Trained]) -> None:
+    with database.read() as connection:
+        path = report_path(database, campaigns.get(connection, name))
+    if path.is_file() and any(result.action == "fitted" for result in done):
+        from warpsweep.report import write_report
+
+        write_report(database, name, path)
+
+
+def _summarise(database: Database, name: str) -> None:
     with database.read() as connection:
         stored = campaigns.get(connection, name)
         found = findings(connection, stored.id)
-    facts = Facts.from_json(stored.facts)
     for target in dict.fromkeys(finding.model.target for finding in found):
         out(f"\nWhat matters for {target}, from {stored.source} runs:")
         header = ["benchmark", "runs", "mean error", "importance", "strongest interaction"]
         out(table(header, [_row(f) for f in found if f.model.target == target]))
-    if found and (caveat := facts.power_caveat()):
+    if found and (caveat := Facts.from_json(stored.facts).power_caveat()):
         out(f"\nNote that {caveat}.")
-    write_report(database, name, path := report_path(database, stored))
-    out(f"\nReport: {path}")
 
 
 def _row(finding: Finding) -> list[object]:

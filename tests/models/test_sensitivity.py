@@ -130,3 +130,10 @@ def test_curves_follow_the_function_and_skip_infeasible_levels(model):
     surface = response_surface(model, "policy", "core").set_index(["a", "b"]).predicted
     assert len(surface) == 18
     assert (surface["slow"] < 0.95 * surface["fair"]).all()
+
+
+def test_a_wide_table_keeps_only_what_matters(sample):
+    domain = cube([f"counter{i}" for i in range(30)], 1, 2)
+    rows = sample(domain, lambda d: 2 * d.counter3 + d.counter29, 70, noise=0.002)
+    found = percents(explain(fit(rows, "y", domain, validate=False)))
+    assert [found["counter3"], found["counter29"]] == pytest.approx([80, 20], abs=1)

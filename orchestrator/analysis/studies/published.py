@@ -1,0 +1,80 @@
+"""The rankings of the QIG paper and of its baselines, for a benchmark or a group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from warpsweep import models
+from warpsweep.analysis.exhibits import records
+from warpsweep.analysis.ranking import Ranking
+from warpsweep.analysis.studies.samples import Sample
+from warpsweep.errors import InputError
+from warpsweep.models.metrics import percentages
+
+MEMBER = "(benchmark)"
+LEARNER_OF = {"total": "auto", "qig": "sgbrt", "friedman": "sgbrt", "starchart": "starchart"}
+
+
+def ranking(sample: Sample, method: str) -> Ranking:
+    if method == "plackett-burman":
+        return screening(pd.concat([sample.training, sample.holdout]), sample)
+    surrogate = models.fit(
+        sample.training, sample.target, sample.domain, learner=LEARNER_OF[method]
+    )
+    return _of_trees(surrogate, method)
+
+
+def group_ranking(chosen: Sequence[Sample], method: str, scale: Literal["raw", "log"]) -> Ranking:
+    """One model of all the benchmarks, each relative to its own mean; the member is a parameter."""
+    if method not in LEARNER_OF:
+        raise InputError(f"the method {method} fits no model; use --across average")
+    if len(chosen) < 2:
+        raise InputError("a group needs two benchmarks or more; leave out --across")
+    rows = pd.concat([s.training.assign(**{MEMBER: s.benchmark}) for s in chosen])
+    domain = models.shared_domain({s.benchmark: s.domain for s in chosen}, MEMBER)
+    surrogate = models.fit_group(
+        rows, chosen[0].target, domain, by=MEMBER, relative=True, learner=LEARNER_OF[method]
+    )
+    if method == "total":
+        found = Ranking.of_explanation(models.explain(surrogate, scale=scale), _about(surrogate))
+    else:
+        found = _of_trees(surrogate, method)
+    return replace(found, about=found.about | {"benchmarks": [s.benchmark for s in chosen]})
+
+
+def screening(runs: pd.DataFrame, sample: Sample) -> Ranking:
+    """Plackett-Burman's main effects, from runs that hold each parameter at one of two values."""
+    if runs.empty:
+        raise models.ModelInputError(f"no run has a value of {sample.target}; run the campaign")
+    designs = sample.domain.read(runs)
+    if (counts := designs.nunique()).max() > 2:
+        raise models.ModelInputError(
+            f"{counts.idxmax()} has {counts.max()} values in these runs, and Plackett-Burman "
+            'compares two; sample with method = "plackett-burman", or use '
+            "`warpsweep validate --plackett-burman`"
+        )
+    varied = designs.loc[:, counts == 2]
+    signs = np.where(varied == varied.iloc[0], 1, -1)
+    effects = pd.Series(models.plackett_burman_effects(signs, runs[sample.target]), varied.columns)
+    effects = effects.reindex(designs.columns, fill_value=0).sort_values(ascending=False)
+    table = pd.DataFrame({"parameter": effects.index, "percent": percentages(effects)})
+    about = {"training_rows": len(runs), "not_varied": counts.index[counts < 2].tolist()}
+    return Ranking(records(table), [], about)
+
+
+def _of_trees(surrogate: "models.Surrogate", method: str) -> Ranking:
+    importance = models.tree_importance(surrogate, "paper" if method == "qig" else "friedman")
+    pairs = models.interaction_intensity(surrogate)
+    return Ranking(records(importance), records(pairs[pairs.share > 0]), _about(surrogate))
+
+
+def _about(surrogate: "models.Surrogate") -> dict[str, object]:
+    return {
+        "learner": surrogate.learner,
+        "training_rows": surrogate.rows,
+        "error_pct": surrogate.cv_error_pct,
+        "error_from": "cross-validation",
+    }
