@@ -8,6 +8,7 @@ detached worker, and starts that worker unless it is running already.
 import asyncio
 import contextlib
 import fcntl
+import gc
 import itertools
 import json
 import logging
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 Settings = dict[str, Any]
 
 RETRY_S = 1.0
+GC_THRESHOLD = 50_000  # at Python's default, a fifth of the start goes on collecting nothing
 DASK_SETTINGS = {
+    "distributed.admin.low-level-log-length": 0,
     "distributed.comm.timeouts.connect": "10s",
     "distributed.comm.timeouts.tcp": "30s",
     "distributed.scheduler.worker-ttl": "45s",
@@ -148,6 +151,7 @@ def _exit_when_stdin_closes() -> None:
 
 
 def main(mode: str = "", contact: str = "") -> None:
+    gc.set_threshold(GC_THRESHOLD)
     if mode == "--contact":
         run(lambda: json.loads(Path(contact).read_text()))
     if mode == "--tied":

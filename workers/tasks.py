@@ -40,13 +40,14 @@ def _own_journal(worker: Worker | None = None) -> Journal:
 
 
 class Parcel:
-    """A task that holds its order, which Dask would take apart if it were an argument."""
+    """Holds an order, which Dask would take apart if it were an argument itself."""
 
     def __init__(self, order: Order) -> None:
         self.order = order
 
-    def __call__(self) -> Result:
-        return _own_journal().run(self.order)
+
+def deliver(parcel: Parcel) -> Result:
+    return _own_journal().run(parcel.order)
 
 
 async def survey(

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -62,6 +63,7 @@ def overview(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at Python's default, a fifth of the start goes on collecting nothing
     try:
         app(prog_name="warpsweep")
     except Exception as error:

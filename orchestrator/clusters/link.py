@@ -99,9 +99,9 @@ class Link:
             while True:
                 yield self._events.get_nowait()
 
-    def submit(self, address: str, order: Order) -> None:
-        """Start an attempt, or collect it if the worker has it already."""
-        self._call(address, lambda: self._carry(address, order))
+    def submit(self, address: str, orders: list[Order]) -> None:
+        """Start attempts, or collect those that the worker has already."""
+        self._call(address, lambda: self._carry(address, orders))
 
     def survey(self, address: str, samples: list[Job], open_attempts: dict[str, str]) -> None:
         self._call(address, lambda: self._survey(address, samples, open_attempts))
@@ -154,25 +154,39 @@ class Link:
             return self._events.put(Trouble(address, f"{error}; install warpsweep there"))
         return self._events.put(Surveyed(address, survey))
 
-    async def _carry(self, address: str, order: Order) -> None:
+    async def _carry(self, address: str, orders: list[Order]) -> None:
         from warpsweep.workers import tasks
 
         assert self._client
-        future = None
+        futures = []
         try:
             # With the same key, Dask resumes a task that an earlier driver left running.
-            key = f"attempt-{order.token}{address.rpartition(':')[2]}"
-            future = self._client.submit(tasks.Parcel(order), key=key, workers=[address])
-            self._events.put(Finished(order.token, await future))
-        except (Exception, asyncio.CancelledError) as error:
-            if future is None or future.status != "error" or type(error).__name__ == "KilledWorker":
-                return self._drop(address)
-            fault = Result(Outcome.LOST, f"the worker failed: {error!r}", host_fault=True)
-            self._events.put(Finished(order.token, fault))
+            keys = [f"attempt-{order.token}{address.rpartition(':')[2]}" for order in orders]
+            parcels = [tasks.Parcel(order) for order in orders]
+            futures = self._client.map(tasks.deliver, parcels, key=keys, workers=[address])
+            async with asyncio.TaskGroup() as group:
+                for order, future in zip(orders, futures, strict=True):
+                    group.create_task(self._collect(order.token, future))
+        except (Exception, asyncio.CancelledError):
+            self._drop(address)
         finally:
-            if future is not None:
+            for future in futures:
                 future.release()
-        return None
+
+    async def _collect(self, token: str, future: Any) -> None:
+        """Raises if the worker is out of reach."""
+        try:
+            result = await future
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise OSError("Dask gave the task up") from error
+        except Exception as error:
+            if future.status != "error" or type(error).__name__ == "KilledWorker":
+                raise
+            result = Result(Outcome.LOST, f"the worker failed: {error!r}", host_fault=True)
+        self._events.put(Finished(token, result))
+        future.release()
 
     def _drop(self, address: str) -> None:
         """If the worker is there after all, the next poll finds it and the driver re-attaches."""

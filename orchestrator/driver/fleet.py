@@ -61,9 +61,10 @@ class Fleet:
             and now > min(flight.adrift_since + self._reconnect_s, self._end_of(flight))
         ]
 
-    def start(self, flight: Flight) -> None:
-        if address := self._board.hosts[flight.host].address:
-            self._link.submit(address, self._order_for(flight))
+    def start(self, flights: list[Flight]) -> None:
+        for name in {flight.host for flight in flights}:
+            if address := self._board.hosts[name].address:
+                self._link.submit(address, [self._order_for(f) for f in flights if f.host == name])
 
     def release(self, cancel: bool = False) -> None:
         """Tell each host what it may forget, and with `cancel`, to end what it is running."""
@@ -135,7 +136,7 @@ class Fleet:
                 self._board.land(flight.token)
                 flight.host, flight.adrift_since = host.name, None
                 self._board.hold(flight)
-                self.start(flight)
+                self.start([flight])
             elif flight.host == host.name:
                 endings.append(self._write_off(flight, f"the worker on {host.name} ended"))
         return endings

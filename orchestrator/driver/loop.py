@@ -102,8 +102,7 @@ class Loop:
         while True:
             self._ledger.fill_windows()
             flights = self._board.assign(time.monotonic())
-            for flight in self._ledger.claim(flights):
-                self._fleet.start(flight)
+            self._fleet.start(self._ledger.claim(flights))
             if not flights:
                 break
         for host in self._board.ready_hosts():

@@ -1,0 +1,28 @@
+# Everything is installed into .venv, by uv. Where uv is missing, it is put into .tools first.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: demo test lint install install-dev
+
+demo: install
+	$(BIN)/warpsweep demo --dir demo
+
+# Many tests wait on clusters and databases, so more of them run at once than there are cores.
+test: install-dev
+	$(BIN)/pytest -n 3 --dist worksteal
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: WANTED = --no-dev
+install-dev: WANTED = --all-extras
+install install-dev: $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --inexact --compile-bytecode $(WANTED)
+	@$(BIN)/python -m compileall -q build
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
