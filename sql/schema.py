@@ -81,7 +81,7 @@ planned_run = Table(
     Column("id", Integer, primary_key=True),
     _owner("benchmark"),
     Column("run_key", Text, nullable=False, index=True),
-    Column("role", Text, nullable=False),  # train, holdout or validation
+    Column("role", Text, nullable=False),  # train, holdout, validation or proposal
     Column("sampler", Text, nullable=False),
     Column("position", Integer, nullable=False),  # in its sampler's sequence
     Column("turn", Double, nullable=False),  # lowest first, so that roles advance together
@@ -174,4 +174,23 @@ ranking = Table(
     Column("low", Double),
     Column("high", Double),
     Index(None, "model_version_id"),
+)
+
+# How good a benchmark's models were at some number of training runs.
+goal_check = Table(
+    "goal_check",
+    metadata,
+    Column("benchmark_id", ForeignKey("benchmark.id", ondelete="CASCADE"), primary_key=True),
+    Column("runs", Integer, primary_key=True),
+    Column("findings", JSON, nullable=False),
+)
+
+optimization = Table(
+    "optimization",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("campaign"),
+    Column("question", Text, nullable=False),
+    Column("created_at", DateTime, nullable=False),
+    Column("answer", JSON, nullable=False),
 )

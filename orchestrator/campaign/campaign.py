@@ -41,6 +41,7 @@ class Campaign:
             learner=spec.training.learner,
             report=spec.training.report,
             notes=self.simulator.notes,
+            base=self.simulator.base,
             outputs=sorted(self.simulator.outputs | set(outputs)),
         )
 

@@ -23,6 +23,7 @@ class Facts:
     report: str | None = None
     notes: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    base: Design = field(default_factory=dict)  # the unchanged simulator's named parameters
 
     def to_json(self) -> dict[str, Any]:
         core = self.core and dict(self.core.resources)

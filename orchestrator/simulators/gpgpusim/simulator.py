@@ -51,6 +51,7 @@ class GpgpusimSimulator(Simulator):
         self._check_names(space, in_arguments)
         sweep = next(iter(self._builds.values())).sweep
         self.base = read_knobs(sweep.options)
+        self.base["L2_slices"] = integer(sweep.options, "-gpgpu_n_sub_partition_per_mchannel", 1)
         for name, option in sweep.raw.items():
             with contextlib.suppress(InputError, KeyError):
                 self.base[name] = sweep.options[option]

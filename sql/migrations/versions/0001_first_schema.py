@@ -191,3 +191,31 @@ def upgrade() -> None:
     op.create_index(
         op.f("ix_ranking_model_version_id"), "ranking", ["model_version_id"], unique=False
     )
+    op.create_table(
+        "goal_check",
+        sa.Column("benchmark_id", sa.Integer(), nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.Column("findings", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["benchmark_id"],
+            ["benchmark.id"],
+            name=op.f("fk_goal_check_benchmark_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("benchmark_id", "runs", name=op.f("pk_goal_check")),
+    )
+    op.create_table(
+        "optimization",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("campaign_id", sa.Integer(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("answer", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["campaign_id"],
+            ["campaign.id"],
+            name=op.f("fk_optimization_campaign_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_optimization")),
+    )
