@@ -1,12 +1,13 @@
 """Commands that write reports and figures."""
 
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from warpsweep.cli.options import DEFAULT_DB, Db, Name
-from warpsweep.console import out
+from warpsweep.console import out, table
 
 app = typer.Typer()
 PANEL = "Report"
@@ -15,13 +16,66 @@ PANEL = "Report"
 @app.command(rich_help_panel=PANEL)
 def report(
     name: Name,
-    path: Annotated[Path, typer.Option("--out", metavar="FILE")],
+    path: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", help="By default NAME-report.html by the database."),
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep rewriting it until the campaign ends.")
+    ] = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Write one self-contained HTML file."""
-    from warpsweep.report import write_report
+    from warpsweep.places import report_path
+    from warpsweep.report.page import REFRESH_S, write_report
+    from warpsweep.sql import campaigns
     from warpsweep.sql.database import Database
 
     with Database(db) as database:
-        write_report(database, name, path)
-    out(f"Report: {path}")
+        with database.read() as connection:
+            path = path or report_path(database, campaigns.get(connection, name))
+        is_running = write_report(database, name, path)
+        out(f"Report: {path}")
+        while watch and is_running:
+            time.sleep(REFRESH_S)
+            is_running = write_report(database, name, path)
+
+
+@app.command(rich_help_panel=PANEL)
+def plot(
+    name: Name,
+    figures: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FIGURE]...", help="Names or their first words; by default all."),
+    ] = None,
+    folder: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="The folder for the files.")
+    ] = Path("figures"),
+    kind: Annotated[
+        Literal["pdf", "svg", "png"], typer.Option("--format", case_sensitive=False)
+    ] = "pdf",
+    benchmarks: Annotated[
+        list[str] | None, typer.Option("--benchmark", metavar="NAME", help="Only this; repeatable.")
+    ] = None,
+    targets: Annotated[
+        list[str] | None, typer.Option("--target", metavar="COL", help="Only this; repeatable.")
+    ] = None,
+    stamp: Annotated[
+        bool, typer.Option(help="Say under each figure where its data came from.")
+    ] = True,
+    listing: Annotated[bool, typer.Option("--list", help="Only list the figures.")] = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Write the report's figures as PDF, SVG or PNG files."""
+    from warpsweep.report.material import Material
+    from warpsweep.report.plots import chosen_charts, write_plots
+    from warpsweep.sql.database import Database
+
+    with Database(db) as database:
+        material = Material.read(database, name, benchmarks or (), targets or ())
+        named = chosen_charts(material, figures or ())
+        if listing:
+            out(table(["figure", "caption"], [(key, c.caption) for key, c in named.items()]))
+            return
+        for path in write_plots(material, named, folder, kind, stamp):
+            out(str(path))

@@ -4,17 +4,53 @@ Matplotlib's layout engines draw everything twice, which the report has no time 
 """
 
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from warpsweep.report.words import number, short
+
 WIDTH = 7.0  # inches: the text width of a two-column paper
+COLUMN = 3.4  # and the width of one of its columns
+LETTER = 0.068  # a generous mean width of a label's letters
 # Okabe and Ito's colours, which colour-blind readers can tell apart; marks help in grey print.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 INK, GREY, FAINT = "#1f2933", "#7b8794", "#d5dae0"
+KEY_ROW = 0.18  # inches, for a row of a legend
+MOST_PANELS = 30
+
+STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 8,
+    "axes.titleweight": "bold",
+    "axes.titley": 1.0,
+    "axes.titlepad": 5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    **{f"{axis}tick.color": GREY for axis in "xy"},
+    **{f"{axis}tick.labelcolor": INK for axis in "xy"},
+    **{f"{axis}tick.labelsize": 7 for axis in "xy"},
+    **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
+    **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+Styles = Mapping[str, Mapping[str, Any]]
 
 
 def panels(
@@ -28,28 +64,79 @@ def panels(
     top: float = 0.25,
     xlabel: str = "",
     ylabel: str = "",
+    width: float = WIDTH,
+    indent: float = 0.0,
+    head: float = 0.0,
+    key: Styles | None = None,
 ) -> list[Axes]:
     """`count` panels, row by row, each `height` inches tall within the given margins.
 
+    `indent` and `head` are room to the left of them all and above them all; `key` is a legend.
     A panel costs about 25 ms, so a figure should not have many more than one for each benchmark.
     """
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    cell_width, cell_height = WIDTH / columns, top + height + bottom
-    total = rows * cell_height
-    figure.set_size_inches(WIDTH, total)
+    cell_width, cell_height = (width - indent) / columns, top + height + bottom
+    total = rows * cell_height + head + (_legend(figure, key, width) if key else 0)
+    figure.set_size_inches(width, total)
     made = []
     for place in range(count):
         row, column = divmod(place, columns)
-        x, y = column * cell_width + left, total - (row + 1) * cell_height + bottom
-        box = (x / WIDTH, y / total, (cell_width - left - 0.1) / WIDTH, height / total)
+        x, y = indent + column * cell_width + left, (rows - row - 1) * cell_height + bottom
+        box = (x / width, y / total, (cell_width - left - 0.1) / width, height / total)
         axes = figure.add_axes(box, xlabel=xlabel, ylabel="" if column else ylabel)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 6)))
         made.append(axes)
     return made
 
 
+def grid_width(count: int, columns: int) -> float:
+    """So that one or two panels are not stretched across the page."""
+    return max(COLUMN, WIDTH * min(count, columns) / columns)
+
+
+def grid_columns(count: int) -> int:
+    """For a panel to each benchmark: rows that are as full as they can be."""
+    return count if count <= 3 else min((5, 4, 3), key=lambda n: (math.ceil(count / n), n))
+
+
+def title(name: str, inches: float) -> str:
+    """A name cut to stand above a panel of this width, and its neighbour's margin."""
+    return short(name, int((inches + 0.3) / 0.075))
+
+
+def label_room(labels: Iterable[str]) -> float:
+    return 0.15 + LETTER * max(map(len, labels))
+
+
 def series_style(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+
+
+def styles_for(names: Sequence[str]) -> tuple[Styles, Styles]:
+    """A style for each benchmark, and their legend. Too many to tell apart all look alike."""
+    if len(names) > len(COLOURS):
+        alike = {"color": COLOURS[0], "marker": "o", "ms": 1.5, "lw": 0.7, "alpha": 0.45}
+        return dict.fromkeys(names, alike), {f"{len(names)} benchmarks": alike}
+    styles = {name: series_style(place) for place, name in enumerate(names)}
+    return styles, styles
+
+
+def _legend(figure: Figure, key: Styles, width: float) -> float:
+    """Returns its height."""
+    labels = [short(name) for name in key]
+    per_row = max(1, int(width / (0.2 + label_room(labels))))
+    rows = math.ceil(len(labels) / per_row)
+    figure.legend(
+        [Line2D([], [], **style) for style in key.values()],
+        labels,
+        loc="upper left",
+        ncols=math.ceil(len(labels) / rows),
+        borderpad=0,
+        columnspacing=1.2,
+        handlelength=1.5,
+        handletextpad=0.4,
+    )
+    return KEY_ROW * rows + 0.05

@@ -1,16 +1,19 @@
 """What sections are written from: one campaign, perhaps cut down to some benchmarks and targets."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import pandas as pd
+from sqlalchemy import Row
 
 from warpsweep.analysis.dataset import successful_runs
 from warpsweep.analysis.findings import Finding, findings
 from warpsweep.campaign.facts import Facts
+from warpsweep.driver.status import holes, status
 from warpsweep.errors import InputError, suggestion
-from warpsweep.sql import campaigns
+from warpsweep.sql import campaigns, history
 from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
 from warpsweep.sql.database import Database
 
@@ -39,9 +42,30 @@ class Material:
             found = findings(connection, stored.id)
         facts = Facts.from_json(stored.facts)
         benchmarks = _chosen("benchmark", benchmarks, list(by_name))
-        targets = _chosen("target", targets, facts.targets)
+        known = dict.fromkeys([*facts.targets, *(finding.model.target for finding in found)])
+        targets = _chosen("target", targets, list(known))
         found = [f for f in found if f.model.benchmark in benchmarks and f.model.target in targets]
         return cls(database, stored, facts, [by_name[b] for b in benchmarks], targets, found)
+
+    @cached_property
+    def status(self) -> dict[str, Any]:
+        with self.database.read() as connection:
+            return status(connection, self.stored)
+
+    @cached_property
+    def holes(self) -> list[str]:
+        with self.database.read() as connection:
+            return holes(connection, self.stored)
+
+    @cached_property
+    def work(self) -> Sequence[Row[Any]]:
+        with self.database.read() as connection:
+            return history.work_by_host(connection, self.stored.id)
+
+    @cached_property
+    def power_caveat(self) -> str | None:
+        """For any comparison of power, whether or not power is a target."""
+        return replace(self.facts, targets=["power_w"]).power_caveat()
 
     def findings_of(self, target: str) -> list[Finding]:
         return [finding for finding in self.findings if finding.model.target == target]
@@ -52,6 +76,16 @@ class Material:
             with self.database.read() as connection:
                 self._runs[benchmark.id] = successful_runs(connection, benchmark.id)
         return self._runs[benchmark.id]
+
+    def runs_with(self, *metrics: str) -> dict[str, pd.DataFrame]:
+        """By benchmark, the runs that have all of `metrics`; benchmarks with none are left out."""
+        tables = {benchmark.name: self.runs(benchmark) for benchmark in self.benchmarks}
+        tables = {
+            name: runs.dropna(subset=list(metrics))
+            for name, runs in tables.items()
+            if set(metrics) <= set(runs.columns)
+        }
+        return {name: runs for name, runs in tables.items() if len(runs)}
 
 
 def _chosen(kind: str, wanted: Collection[str], known: Sequence[str]) -> list[str]:

@@ -35,6 +35,7 @@ class Chart:
     caption: str
     draw: Callable[[Figure], None]
     predicted: bool = False  # whether it shows what models say, and not only runs
+    compares_power: bool = False  # if so, it carries the caveat on the power model
 
 
 Part = str | Note | Table | Chart

@@ -1,0 +1,60 @@
+"""The order of the report."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from warpsweep.report import words
+from warpsweep.report.material import Material
+from warpsweep.report.modelled import accuracy, effects, importance, interactions, stability
+from warpsweep.report.parts import Chart, Section
+from warpsweep.report.sections import failures, front, optimization, power, provenance, ranges
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str
+    sections: list[Section]
+
+
+def chapters(material: Material) -> list[Chapter]:
+    """Only those with something to say. No figure is drawn yet."""
+    designs = [front.section(material), _on_power(power.section(material))]
+    found = [
+        *(_about(material, target) for target in material.targets),
+        _chapter("Designs", [*designs, optimization.section(material)]),
+        _chapter("The campaign", (m.section(material) for m in (failures, provenance))),
+    ]
+    return [chapter for chapter in found if chapter.sections]
+
+
+def charts(material: Material) -> list[Chart]:
+    sections = (section for chapter in chapters(material) for section in chapter.sections)
+    return [part for section in sections for part in section.parts if isinstance(part, Chart)]
+
+
+def credit(material: Material, chart: Chart) -> str:
+    """What must stay with a figure wherever it goes."""
+    text = f"{words.origin(material.stored.source, chart.predicted)}."
+    if chart.compares_power and material.power_caveat:
+        text += " The simulator's power model ignores cache and register sizes."
+    return text
+
+
+def _about(material: Material, target: str) -> Chapter:
+    modelled = (importance, interactions, effects, accuracy, stability)
+    topics = [*(modelled if material.findings_of(target) else ()), ranges]
+    sections = [topic.section(material, target) for topic in topics]
+    if words.rests_on_power(target):
+        sections = [_on_power(section) for section in sections]
+    return _chapter(f"What drives {words.metric(target)}", sections)
+
+
+def _on_power(section: Section | None) -> Section | None:
+    if section is None:
+        return None
+    parts = [replace(p, compares_power=True) if isinstance(p, Chart) else p for p in section.parts]
+    return replace(section, parts=parts)
+
+
+def _chapter(title: str, sections: Iterable[Section | None]) -> Chapter:
+    return Chapter(title, [section for section in sections if section])

@@ -1,0 +1,61 @@
+"""Turns a chart into a file for a paper, or into SVG for the page."""
+
+import contextlib
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from warpsweep.report.canvas import GREY, STYLE
+from warpsweep.report.parts import Chart
+
+PNG_DPI = 300
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+
+
+def to_file(chart: Chart, kind: str, origin: str, stamped: bool) -> bytes:
+    """`kind` is pdf, svg or png. The same chart gives the same bytes."""
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind, {})
+    content = io.BytesIO()
+    with _drawn(chart, text_as="path") as figure:
+        if stamped:
+            lines = textwrap.fill(origin, int(22 * figure.get_figwidth()))
+            figure.text(1, 0, lines, ha="right", va="top", size=6, color=GREY)
+        figure.savefig(
+            content,
+            format=kind,
+            dpi=PNG_DPI,
+            bbox_inches="tight",
+            pad_inches=0.03,
+            metadata={"Title": f"{chart.caption} {origin}", **undated},
+        )
+    return content.getvalue()
+
+
+def to_inline_svg(chart: Chart) -> tuple[str, float]:
+    """An element whose text is text, escaped by matplotlib; and its width in inches."""
+    content = io.StringIO()
+    with _drawn(chart, text_as="none") as figure:
+        figure.savefig(content, format="svg", metadata=_NO_METADATA)
+    svg = content.getvalue()
+    # Groups are numbered alike in every figure, and the page has its own style and fonts.
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+    svg = re.sub(r"<style.*?</style>", "", svg, count=1)
+    svg = re.sub(r"font-family: 'DejaVu Sans'[^;\"<>]*;? ?", "", svg)
+    return re.sub(r"\s*\n\s*", " ", svg), float(figure.get_figwidth())
+
+
+@contextlib.contextmanager
+def _drawn(chart: Chart, text_as: str) -> Iterator[Figure]:
+    """Whatever the user's matplotlibrc says: its TeX mode would run names as code."""
+    style = STYLE | {"svg.fonttype": text_as, "svg.hashsalt": chart.name}
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
+        if text_as == "none":  # the browser finds a font for any script
+            warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        figure = Figure()
+        chart.draw(figure)
+        yield figure

@@ -1,0 +1,1 @@
+"""The sections on what the models of one target say."""

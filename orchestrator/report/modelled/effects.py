@@ -1,0 +1,104 @@
+"""The predicted target along each parameter."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from warpsweep.analysis.findings import Finding
+from warpsweep.report import canvas, marks, words
+from warpsweep.report.material import Material
+from warpsweep.report.modelled.importance import average
+from warpsweep.report.parts import Chart, Section
+
+MOST_EVEN_LEVELS = 12  # more are placed by their values
+
+Curve = list[dict[str, Any]]
+
+
+def curve_of(finding: Finding, parameter: str) -> Curve:
+    """Without the levels at which nothing is feasible."""
+    return [p for p in finding.curves.get(parameter, []) if p["predicted"] is not None]
+
+
+def section(material: Material, target: str) -> Section | None:
+    found, metric = material.findings_of(target), words.metric(target)
+    names = [name for name in average(found).index if any(curve_of(f, name) for f in found)]
+    if not names:
+        return None
+    caption = f"The effect of each parameter on {metric}, averaged over the others"
+    caption += (
+        ", as a change from the mean of each benchmark's curve."
+        if len(found) > 1
+        else ". The band holds 90% of the other parameters' settings."
+    )
+    caption += " A curve leaves out levels at which no design is feasible."
+    if len(names) > canvas.MOST_PANELS:
+        caption += f" The first {canvas.MOST_PANELS} parameters of {len(names)}."
+    draw = partial(_draw, material, target, found, names[: canvas.MOST_PANELS])
+    return Section("Effects", [Chart(f"effects-{target}", caption, draw, predicted=True)])
+
+
+def _draw(
+    material: Material, target: str, found: Sequence[Finding], names: list[str], figure: Figure
+) -> None:
+    is_suite, columns = len(found) > 1, canvas.grid_columns(len(names))
+    styles, key = canvas.styles_for([finding.model.benchmark for finding in found])
+    width, indent = canvas.grid_width(columns, 3), 0.55
+    across = (width - indent) / columns - 0.2
+    levels = [_levels(found, name) for name in names]
+    made = canvas.panels(
+        figure,
+        len(names),
+        columns=columns,
+        height=1.0 if len(names) > columns else 1.5,
+        left=0.1,
+        top=0.1,
+        bottom=0.4 + marks.named_level_room(levels, across),
+        ylabel=f"{words.short(words.metric(target), 10)} change (%)"
+        if is_suite
+        else words.short(words.metric_label(target), 18),
+        width=width,
+        indent=indent,
+        key=key if is_suite else None,
+    )
+    for axes, name, steps in zip(made, names, levels, strict=True):
+        is_named = isinstance(steps[0], str)
+        is_even = is_named or len(steps) <= MOST_EVEN_LEVELS
+        for finding in (finding for finding in found if curve_of(finding, name)):
+            curve = curve_of(finding, name)
+            x = [steps.index(point["value"]) if is_even else point["value"] for point in curve]
+            style = {**styles[finding.model.benchmark], "ls": ":" if is_named else "-"}
+            _plot(axes, x, curve, style | ({} if is_even else {"marker": ""}), is_suite)
+        if is_even:
+            marks.label_levels(axes.xaxis, steps, across)
+            axes.set_xlim(-0.3, len(steps) - 0.7)
+        axes.set_xlabel(words.parameter_label(material.facts, name), weight="bold", labelpad=2)
+    limits = np.array([axes.dataLim.intervaly for axes in made])
+    low, high = limits.min(), limits.max()
+    margin = 0.06 * (high - low) or 0.06 * abs(high) or 1
+    for place, axes in enumerate(made):
+        axes.set_ylim(low - margin, high + margin)
+        if place % columns:
+            axes.yaxis.set_visible(False)
+        if is_suite:
+            axes.axhline(0, color=canvas.FAINT, lw=0.6, zorder=0)
+
+
+def _levels(found: Sequence[Finding], name: str) -> list[Any]:
+    levels = list(dict.fromkeys(p["value"] for f in found for p in f.curves.get(name, [])))
+    return levels if isinstance(levels[0], str) else sorted(levels)
+
+
+def _plot(axes: Axes, x: list[Any], curve: Curve, style: dict[str, Any], relative: bool) -> None:
+    y = np.array([point["predicted"] for point in curve], dtype=float)
+    if relative:
+        y = 100 * (y - y.mean()) / (np.abs(y).mean() or math.inf)
+    else:
+        band = ([point[end] for point in curve] for end in ("low", "high"))
+        axes.fill_between(x, *band, color=style["color"], alpha=0.15, lw=0)
+    axes.plot(x, y, **style)

@@ -1,0 +1,166 @@
+"""Which pairs act together, and the predicted surface over the strongest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from warpsweep.analysis.findings import Finding
+from warpsweep.report import canvas, marks, words
+from warpsweep.report.material import Material
+from warpsweep.report.modelled.importance import average
+from warpsweep.report.parts import Chart, Part, Section, Table
+
+MOST_PAIRED = 10
+SURFACES = 5  # a row of them; with more benchmarks, each has its strongest alone
+MOST_LEVELS = 16
+
+
+@dataclass
+class Pair:
+    names: tuple[str, ...]
+    share: float = 0.0  # the mean over the benchmarks
+    notable_in: list[str] = field(default_factory=list)
+
+
+def pairs(found: Sequence[Finding]) -> list[Pair]:
+    """Strongest first."""
+    known: dict[frozenset[str], Pair] = {}
+    for finding in found:
+        notable = finding.notable_interactions
+        for row in finding.interactions:
+            names = row["a"], row["b"]
+            pair = known.setdefault(frozenset(names), Pair(names))
+            pair.share += row["share"] / len(found)
+            pair.notable_in += [finding.model.benchmark] * (row in notable)
+    return sorted(known.values(), key=lambda pair: -pair.share)
+
+
+def section(material: Material, target: str) -> Section | None:
+    found, metric = material.findings_of(target), words.metric(target)
+    if not (ranked := pairs(found)):
+        return None
+    paired = list(dict.fromkeys(n for pair in ranked if pair.share >= 0.5 for n in pair.names))
+    names = [
+        name for name in average(found).index if name in (paired or ranked[0].names)[:MOST_PAIRED]
+    ]
+    mean = f", averaged over {len(found)} benchmarks" if len(found) > 1 else ""
+    parts: list[Part] = [
+        "Two parameters interact when the effect of one depends on the other. Shares sum to 100 "
+        "however weak the interactions are, so a pair is called notable only if it also "
+        f"accounts for a noticeable part of the variation in {metric}.",
+        Chart(
+            f"interactions-{target}",
+            f"Each pair's share of all interaction in {metric}, in percent{mean}. Framed pairs "
+            f"are notable{' in some benchmark' if mean else ''}; blank cells are under 0.5.",
+            partial(_matrix, ranked, names),
+            predicted=True,
+        ),
+    ]
+    shown = found[: canvas.MOST_PANELS]
+    each = max(1, SURFACES // len(shown))
+    if surfaces := [(f, surface) for f in shown for surface in f.surfaces[:each]]:
+        caption = (
+            f"Response surfaces: {metric} over the strongest {'pairs' if each > 1 else 'pair'}"
+            f"{' of each benchmark' if mean else ''}, averaged over the other parameters. Each "
+            "panel has its own scale; \u00d7 marks cells with no feasible design."
+        )
+        caption += words.left_out(len(shown), len(found))
+        draw = partial(_surfaces, material, target, surfaces)
+        parts.append(Chart(f"surfaces-{target}", caption, draw, predicted=True))
+    rows = [
+        [
+            f.model.benchmark,
+            row["a"],
+            row["b"],
+            *(f"{row[k]:.1f}" for k in ("share", "low", "high")),
+        ]
+        for f in found
+        for row in f.notable_interactions
+    ]
+    header = ["benchmark", "parameter", "with", "share, %", "low", "high"]
+    table = Table("Notable pairs, with 90% intervals", header, rows, folded=True)
+    return Section("Interactions", [*parts, table] if rows else parts)
+
+
+def _matrix(ranked: Sequence[Pair], names: list[str], figure: Figure) -> None:
+    labels = [words.short(name, 16) for name in names]
+    columns, rows = labels[:-1], labels[1:]
+    left, across = max(canvas.label_room(rows), 0.6), 0.48 * len(columns)
+    turn = marks.crowded(columns, across)
+    width = max(canvas.COLUMN, left + across + 0.1)
+    (axes,) = canvas.panels(
+        figure,
+        height=0.23 * len(rows),
+        left=left,
+        top=0.05,
+        bottom=marks.turned_room(columns) if turn else 0.25,
+        width=width,
+    )
+    shares = {(x, y): 0.0 for y in range(len(rows)) for x in range(y + 1)}
+    texts = {}
+    for pair in (pair for pair in ranked if set(pair.names) <= set(names)):
+        x, y = sorted(map(names.index, pair.names))
+        shares[x, y - 1] = 0.9 * (pair.share / (ranked[0].share or 1)) ** 0.6
+        texts[x, y - 1] = f"{max(pair.share, 1):.0f}" if pair.share >= 0.5 else ""
+        if pair.notable_in:
+            frame = Rectangle((x - 0.46, y - 1.43), 0.92, 0.86, fill=False, lw=0.8, zorder=3)
+            axes.add_artist(frame)
+    marks.shade(axes, shares, "Oranges", texts)
+    marks.label_cells(axes, columns, rows, turn)
+
+
+def _surfaces(
+    material: Material,
+    target: str,
+    surfaces: Sequence[tuple[Finding, dict[str, Any]]],
+    figure: Figure,
+) -> None:
+    columns = canvas.grid_columns(len(surfaces))
+    width = canvas.grid_width(columns, 3)
+    grids = [[_levels(surface, side) for side in "ab"] for _, surface in surfaces]
+    left = 0.12 + canvas.label_room(marks.level_label(v) for _, b in grids for v in b)
+    across = width / columns - left - 0.1
+    height = min(max(across, 0.8), 1.4)
+    made = canvas.panels(
+        figure,
+        len(surfaces),
+        columns=columns,
+        height=height,
+        left=left,
+        top=0.3 + 0.16 * height,
+        bottom=0.4 + marks.named_level_room([a for a, _ in grids], across),
+        width=width,
+    )
+    for axes, (finding, surface), (a, b) in zip(made, surfaces, grids, strict=True):
+        values = {}
+        for cell in (c for c in surface["cells"] if c["a"] in a and c["b"] in b):
+            place = a.index(cell["a"]), b.index(cell["b"])
+            if cell["predicted"] is None:
+                axes.text(*place, "\u00d7", ha="center", va="center", size=6, color=canvas.GREY)
+            else:
+                values[place] = cell["predicted"]
+        if values:
+            least, most = min(values.values()), max(values.values())
+            shares = {at: (value - least) / (most - least or 1) for at, value in values.items()}
+            marks.shade(axes, shares, "viridis")
+            marks.colour_scale(axes, "viridis", *(words.amount(v, target) for v in (least, most)))
+        axes.set_title(canvas.title(finding.model.benchmark, across), y=1.115, pad=11)
+        axes.set(xlim=(-0.5, len(a) - 0.5), ylim=(-0.5, len(b) - 0.5))
+        for axis, levels, side, room in (
+            (axes.xaxis, a, "a", across),
+            (axes.yaxis, b, "b", height),
+        ):
+            marks.label_levels(axis, levels, room)
+            axis.set_label_text(words.parameter_label(material.facts, surface[side]), size=7)
+            axis.labelpad = 2
+
+
+def _levels(surface: dict[str, Any], side: str) -> list[Any]:
+    levels = list(dict.fromkeys(cell[side] for cell in surface["cells"]))
+    if len(levels) <= MOST_LEVELS:
+        return levels
+    return [levels[i * (len(levels) - 1) // (MOST_LEVELS - 1)] for i in range(MOST_LEVELS)]

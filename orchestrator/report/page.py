@@ -1,0 +1,66 @@
+"""The HTML page."""
+
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from warpsweep.console import plain
+from warpsweep.report import summary, words
+from warpsweep.report.contents import chapters, credit
+from warpsweep.report.drawing import to_inline_svg
+from warpsweep.report.files import require_file_name, write_whole
+from warpsweep.report.material import Material
+from warpsweep.report.parts import Table
+from warpsweep.sql.database import Database
+from warpsweep.sql.schema import now
+
+REFRESH_S = 20
+
+
+def write_report(database: Database, name: str, path: Path) -> bool:
+    """From the models as they are stored: nothing is trained. True if the campaign still runs."""
+    require_file_name(path, database.path)
+    material = Material.read(database, name)
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("template")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else plain(value),
+    )
+    page = environment.get_template("report.html.j2").render(
+        status=material.status,
+        size=summary.size(material),
+        warnings=summary.warnings(material),
+        findings={target: summary.findings(material, target) for target in material.targets},
+        chapters=chapters(material),
+        written=f"{now():%Y-%m-%d %H:%M} UTC",
+        version=version("warpsweep"),
+        refresh_s=REFRESH_S,
+        words=words,
+        credit=partial(credit, material),
+        kind_of=lambda part: type(part).__name__,
+        draw=to_inline_svg,
+        cell=_cell,
+        numeric_columns=_numeric_columns,
+    )
+    write_whole(path, page.encode(errors="replace"))
+    return bool(material.status["state"] == "running")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if value != value else words.number(value, 4)
+    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+
+def _numeric_columns(table: Table) -> list[bool]:
+    def is_amount(value: object) -> bool:
+        return not isinstance(value, str) or value.lstrip("+-")[:1] in "0123456789"
+
+    columns = range(len(table.header))
+    return [place > 0 and all(is_amount(row[place]) for row in table.rows) for place in columns]

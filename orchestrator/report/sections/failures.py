@@ -1,0 +1,167 @@
+"""Failed runs: their causes, and where in the space they lie."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from warpsweep.report import canvas, marks, words
+from warpsweep.report.material import Material
+from warpsweep.report.parts import Chart, Note, Part, Section, Table
+from warpsweep.sql import history
+from warpsweep.workers.job import Outcome
+
+CAUSE, REASON, BENCHMARK = "(cause)", "(reason)", "(benchmark)"  # no parameter has these names
+SKIPPED = "not run, as a kernel is known not to fit"
+MOST_CAUSES = 4
+MOST_PARAMETERS = 4
+MOST_LEVELS = 8
+FIT_SAMPLE = 20_000
+
+Rates = dict[str, pd.DataFrame]  # by parameter: the `sum` of failures and `size` at each level
+
+
+def section(material: Material) -> Section | None:
+    failed, parts = _failed(material), list[Part]()
+    if len(failed):
+        rates = {
+            str(c): _rates(material, failed, str(c)) for c in failed[CAUSE].value_counts().index
+        }
+        header = ["cause", "runs", "benchmarks", "most concentrated at", "commonest reason"]
+        rows = [_row(material, failed[failed[CAUSE] == c], c, by) for c, by in rates.items()]
+        parts += [Table("Failed runs by cause", header, rows), *map(Note, _holes(material))]
+        caption = "Failed runs of each benchmark, by cause."
+        parts.append(Chart("failures-by-cause", caption, partial(_causes, failed)))
+        if mapped := {cause: by for cause, by in list(rates.items())[:MOST_CAUSES] if by}:
+            caption = (
+                "Where the failures lie: failed runs out of all finished runs at each level of the "
+                "parameters that separate them best, in the benchmarks that have such failures. "
+                "Shading is relative to the worst cell of each cause."
+            )
+            parts.append(Chart("failures-in-space", caption, partial(_places, material, mapped)))
+    elif material.status["ok"]:
+        parts.append("No run failed.")
+    parts += _unfit(material)
+    return Section("Failures", parts) if parts else None
+
+
+def _holes(material: Material) -> list[str]:
+    return [f"{hole}." for hole in material.holes]
+
+
+def _failed(material: Material) -> pd.DataFrame:
+    with material.database.read() as connection:
+        rows = [
+            design
+            | {CAUSE: outcome or Outcome.INFEASIBLE.value, BENCHMARK: benchmark.name}
+            | {REASON: reason if outcome else SKIPPED}
+            for benchmark in material.benchmarks
+            for outcome, reason, design in history.failed_runs(connection, benchmark.id)
+        ]
+    return pd.DataFrame(rows)
+
+
+def _rates(material: Material, failed: pd.DataFrame, cause: str) -> Rates:
+    """The parameters whose levels differ most in their rates, by chi-square over its mean."""
+    hit = set(failed[BENCHMARK][failed[CAUSE] == cause])
+    tables = [material.runs(b) for b in material.benchmarks if b.name in hit]
+    tables.append(failed[failed[BENCHMARK].isin(hit)])
+    runs = pd.concat([table for table in tables if len(table)], ignore_index=True)
+    is_hit, rates, scores = runs[CAUSE] == cause, {}, {}
+    for parameter in material.facts.space:
+        levels = runs.get(parameter.name)
+        if levels is None or levels.nunique() < 2:
+            continue
+        if not parameter.categorical and levels.nunique() > MOST_LEVELS:
+            bins = pd.qcut(
+                levels.rank(method="dense"), MOST_LEVELS, labels=False, duplicates="drop"
+            )
+            ends = levels.groupby(bins).agg(["min", "max"])
+            counts = is_hit.groupby(bins).agg(["sum", "size"])
+            counts.index = pd.Index([words.span(map(words.number, e)) for e in ends.to_numpy()])
+        else:
+            counts = is_hit.groupby(levels).agg(["sum", "size"])
+        expected = counts["size"] * is_hit.mean()
+        scores[parameter.name] = ((counts["sum"] - expected) ** 2 / expected).sum() / (
+            len(counts) - 1 or 1
+        )
+        rates[parameter.name] = counts[
+            counts["sum"].rank(method="first", ascending=False) <= MOST_LEVELS
+        ]
+    return {n: rates[n] for n in sorted(scores, key=lambda n: -scores[n])[:MOST_PARAMETERS]}
+
+
+def _row(material: Material, failed: pd.DataFrame, cause: str, rates: Rates) -> list[object]:
+    where = ""
+    if rates:
+        name, counts = next(iter(rates.items()))
+        shares = counts["sum"] / counts["size"]
+        level, (lost, tried) = shares.idxmax(), counts.iloc[shares.argmax()]
+        where = f"{name} = {words.setting(material.facts, name, level)} ({lost:,} of {tried:,})"
+        where = where if shares.nunique() > 1 else "spread evenly"
+    benchmarks = words.listed(failed[BENCHMARK].unique(), 4)
+    return [cause, len(failed), benchmarks, where, words.short(failed[REASON].mode()[0], 160)]
+
+
+def _unfit(material: Material) -> list[Part]:
+    """Samplers avoid such designs once they know of them, so the failures alone understate this."""
+    if (core := material.facts.core) is None:
+        return []
+    space, shares = material.facts.space, {}
+    sizes = [len(parameter.values) for parameter in space]
+    designs = space.columns(np.random.default_rng(0).integers(sizes, size=(FIT_SAMPLE, len(sizes))))
+    allowed = space.allows(designs, FIT_SAMPLE)
+    for benchmark in material.benchmarks:
+        if unfit := (allowed & ~core.holds(designs, benchmark.needs)).sum():
+            shares[benchmark.name] = f"{max(100 * unfit / allowed.sum(), 1):.0f}%"
+    where = words.listed((f"{share} for {name}" for name, share in shares.items()), 30)
+    text = (
+        f"In part of the space a kernel does not fit on a core: about {where}. Models and "
+        "importances leave those designs out."
+    )
+    return [text] if shares else []
+
+
+def _causes(failed: pd.DataFrame, figure: Figure) -> None:
+    counts = pd.crosstab(failed[BENCHMARK], failed[CAUSE])
+    names, causes = [words.short(name) for name in counts.index], list(counts.columns)
+    left = max(canvas.label_room(names), 0.7)
+    width = min(canvas.WIDTH, max(canvas.COLUMN, left + 0.1 + 0.95 * len(causes)))
+    turn = marks.crowded(causes, width - left - 0.1)
+    bottom = marks.turned_room(causes) if turn else 0.25
+    (axes,) = canvas.panels(
+        figure, height=0.19 * len(names), left=left, top=0.05, bottom=bottom, width=width
+    )
+    cells = {(x, y): n for (y, x), n in np.ndenumerate(counts.to_numpy())}
+    shares = {place: 0.8 * n / max(cells.values()) for place, n in cells.items()}
+    marks.shade(axes, shares, "Oranges", {place: f"{n:,}" for place, n in cells.items() if n})
+    marks.label_cells(axes, causes, names, turn)
+
+
+def _places(material: Material, mapped: Mapping[str, Rates], figure: Figure) -> None:
+    label = partial(words.parameter_label, material.facts)
+    rows = max(map(len, mapped.values()))
+    columns = max(len(counts) for rates in mapped.values() for counts in rates.values())
+    left = canvas.label_room(label(name) for rates in mapped.values() for name in rates)
+    made = canvas.panels(
+        figure,
+        len(mapped),
+        columns=1,
+        height=0.33 * rows,
+        left=left,
+        bottom=0.05,
+        width=min(canvas.WIDTH, max(canvas.COLUMN, left + 0.9 * columns)),
+    )
+    for axes, (cause, rates) in zip(made, mapped.items(), strict=True):
+        shares, texts = {}, {}
+        for y, counts in enumerate(rates.values()):
+            for x, (level, lost, tried) in enumerate(counts.itertuples()):
+                shares[x, y] = lost / tried
+                texts[x, y] = f"{words.short(level, 16)}\n{lost:,} of {tried:,}"
+        worst = max(shares.values())
+        marks.shade(axes, {at: 0.8 * s / worst for at, s in shares.items()}, "Oranges", texts)
+        labels = [*map(label, rates), *[""] * (rows - len(rates))]
+        marks.label_cells(axes, [""] * columns, labels, turn=False)
+        axes.set_title(cause)

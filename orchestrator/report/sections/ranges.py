@@ -1,0 +1,76 @@
+"""The range of a metric over the runs."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from warpsweep.report import canvas, words
+from warpsweep.report.material import Material
+from warpsweep.report.parts import Chart, Section, Table
+
+LOG_ABOVE = 30  # the ratio of the greatest value to the least
+
+
+def quartiles(material: Material, target: str) -> dict[str, list[float]]:
+    """By benchmark: least, lower quartile, median, upper quartile, greatest."""
+    return {
+        name: runs[target].astype(float).quantile([0, 0.25, 0.5, 0.75, 1]).tolist()
+        for name, runs in material.runs_with(target).items()
+    }
+
+
+def section(material: Material, target: str) -> Section | None:
+    if not (spreads := quartiles(material, target)):
+        return None
+    metric = words.metric(target)
+    caption = (
+        f"The range of {metric}: least to greatest, the middle half of the runs, and the median."
+    )
+    rows = [
+        [
+            name,
+            len(runs),
+            *(words.amount(v, target) for v in spreads[name][::2]),
+            _ratio(spreads[name]),
+        ]
+        for name, runs in material.runs_with(target).items()
+    ]
+    header = ["benchmark", "runs", "least", "median", "greatest", "greatest / least"]
+    chart = Chart(f"range-{target}", caption, partial(_draw, target, spreads))
+    return Section(f"Range of {metric}", [chart, Table("The range in numbers", header, rows, True)])
+
+
+def _ratio(spread: list[float]) -> str:
+    return words.times(spread[-1] / spread[0]) if spread[0] > 0 else ""
+
+
+def _draw(target: str, spreads: Mapping[str, list[float]], figure: Figure) -> None:
+    labels = [words.short(name) for name in spreads]
+    (axes,) = canvas.panels(
+        figure,
+        height=0.19 * len(labels) + 0.1,
+        left=canvas.label_room(labels),
+        top=0.05,
+        bottom=0.4,
+        xlabel=words.metric_label(target),
+    )
+    least, lower, median, upper, greatest = pd.DataFrame(spreads).to_numpy()
+    y = np.arange(len(labels))
+    axes.hlines(y, least, greatest, color=canvas.COLOURS[0], lw=0.9)
+    axes.hlines(y, lower, upper, color=canvas.COLOURS[5], lw=8)
+    axes.plot(median, y, "|", ms=8, mew=1.3, color=canvas.INK)
+    if least.min() > 0 and (ratio := greatest.max() / least.min()) > LOG_ABOVE:
+        formatter = axes.xaxis.get_major_formatter()
+        axes.set_xscale("log")
+        axes.set_xlabel(f"{axes.get_xlabel()}, log scale")
+        ticks = LogLocator(subs=(1, 2, 5) if ratio < 1000 else (1,), numticks=12)
+        axes.xaxis.set(major_formatter=formatter, major_locator=ticks, minor_locator=NullLocator())
+    axes.set_yticks(y, labels)
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.grid(axis="x", color=canvas.FAINT, lw=0.4)
+    axes.set_axisbelow(True)

@@ -1,0 +1,190 @@
+"""The findings in plain sentences, with which the report opens."""
+
+import shlex
+from collections.abc import Sequence
+from statistics import fmean
+
+from warpsweep.analysis.dataset import split
+from warpsweep.analysis.findings import MENTIONED_PERCENT, Finding
+from warpsweep.report import words
+from warpsweep.report.material import Material
+from warpsweep.report.modelled import accuracy, effects, importance, interactions
+from warpsweep.report.sections import ranges
+
+MOST_LEADERS = 4
+MOST_PAIRS = 3
+MOST_HOLES = 3
+POOR_FIT = 0.5  # R²
+
+
+def size(material: Material) -> str:
+    status, varied = material.status, sum(p.varies for p in material.facts.space)
+    text = (
+        f"{words.count(status['ok'], 'successful ' + status['source'] + ' run')} of "
+        f"{words.count(len(material.benchmarks), 'benchmark')} over "
+        f"{words.count(varied, 'parameter')}"
+    )
+    return text + (f"; {status['failed']:,} failed." if status["failed"] else ".")
+
+
+def warnings(material: Material) -> list[str]:
+    status, found = material.status, []
+    if status["pending"] and status["state"] != "running":
+        found.append(
+            f"The campaign is unfinished ({status['state']}): {status['pending']:,} of its "
+            f"{status['planned']:,} runs are still to do."
+        )
+    if capped := sum(work.capped for work in material.work):
+        found.append(
+            f"A cycle or instruction cap ended {words.count(capped, 'run')} that count as "
+            "successful: their figures describe the start of the benchmark alone."
+        )
+    found += [f"{hole}." for hole in material.holes[:MOST_HOLES]]
+    if (more := len(material.holes) - MOST_HOLES) > 0:
+        found.append(f"Failures leave holes in {words.count(more, 'more benchmark')}; see below.")
+    if material.power_caveat and any(map(words.rests_on_power, material.targets)):
+        found.append(words.sentence(material.power_caveat))
+    return found
+
+
+def findings(material: Material, target: str) -> list[tuple[str, str]]:
+    """Headings and their answers."""
+    if not (spread := _range(material, target)):
+        return [("No results", f"No successful run has a value of {words.metric(target)} yet.")]
+    if not (found := material.findings_of(target)):
+        command = shlex.join(["warpsweep", "train", material.stored.name])
+        advice = f"Nothing is ranked until `{command}` has fitted one, which takes enough runs."
+        return [("No model yet", advice), ("Range", spread)]
+    return [
+        ("What matters", _matters(material, target, found)),
+        ("What interacts", _interacts(found)),
+        ("No effect", _idle(found)),
+        ("Trust", _trust(material, target, found)),
+        ("Range", spread),
+    ]
+
+
+def _matters(material: Material, target: str, found: Sequence[Finding]) -> str:
+    means = importance.average(found).percent
+    leaders = means[means >= MENTIONED_PERCENT][:MOST_LEADERS]
+    if leaders.empty:
+        return f"No parameter was found to change {words.metric(target)}."
+    named = [words.explained(material.facts, str(name)) for name in leaders.index]
+    shares = [words.percent(percent) for percent in leaders]
+    text = f"{'On average, the' if len(found) > 1 else 'The'} most important is {named[0]}, "
+    text += f"with {shares[0]} of the variation"
+    if rest := [f"{name} with {share}" for name, share in zip(named[1:], shares[1:], strict=True)]:
+        text += f"; then {words.listed(rest)}"
+    sentences = [f"{text}.", _effect(material, target, found, str(leaders.index[0]))]
+    others: dict[str, list[str]] = {}
+    for finding in (f for f in found if f.leading):
+        if (first := finding.leading[0]["parameter"]) != leaders.index[0]:
+            others.setdefault(first, []).append(finding.model.benchmark)
+    if others:
+        clauses = [f"{name} leads in {words.listed(where, 3)}" for name, where in others.items()]
+        more = "; others lead elsewhere" if clauses[MOST_LEADERS:] else ""
+        sentences.append(f"But {'; '.join(clauses[:MOST_LEADERS])}{more}.")
+    if any(f.model.findings["too_few_rows"] for f in found):
+        sentences.insert(0, "Provisional, from few runs.")
+    return " ".join(filter(None, sentences))
+
+
+def _effect(material: Material, target: str, found: Sequence[Finding], name: str) -> str:
+    """From the level that is worst on average to the best, which need not be the two ends."""
+    curves = [{p["value"]: p["predicted"] for p in effects.curve_of(f, name)} for f in found]
+    levels = [level for level in curves[0] if all(curve.get(level, 0) > 0 for curve in curves)]
+    if len(levels) < 2 or any(value <= 0 for curve in curves for value in curve.values()):
+        return ""
+    height = {level: fmean(curve[level] / curve[levels[0]] for curve in curves) for level in levels}
+    ends = min(levels, key=height.__getitem__), max(levels, key=height.__getitem__)
+    start, end = sorted(ends, key=levels.index)
+    changes = sorted(100 * (curve[end] / curve[start] - 1) for curve in curves)
+    if changes[0] >= 0 or changes[-1] <= 0:
+        verb = "raises" if changes[0] >= 0 else "lowers"
+        amounts = words.span(map(words.percent, sorted(map(abs, changes))))
+    else:
+        verb, amounts = "changes", f"{words.percent(changes[0])} to +{words.percent(changes[-1])}"
+    return (
+        f"Taking {name} from {words.setting(material.facts, name, start)} to "
+        f"{words.setting(material.facts, name, end)} {verb} {words.metric(target)} by {amounts}."
+    )
+
+
+def _interacts(found: Sequence[Finding]) -> str:
+    notable = [pair for pair in interactions.pairs(found) if pair.notable_in]
+    if not notable:
+        return "No pair was found to interact notably: the parameters' effects simply add up."
+    clauses = []
+    for pair in notable[:MOST_PAIRS]:
+        where = pair.notable_in
+        place = words.listed(where) if len(where) <= 2 else f"{len(where)} benchmarks"
+        clauses.append(" with ".join(pair.names) + (f" (in {place})" if len(found) > 1 else ""))
+    more = len(notable) - MOST_PAIRS
+    rest = f" Weaker: {words.count(more, 'more pair')}." if more > 0 else ""
+    return (
+        f"The strongest {'pairs are' if clauses[1:] else 'pair is'} {words.listed(clauses)}.{rest}"
+    )
+
+
+def _idle(found: Sequence[Finding]) -> str:
+    names = [str(name) for name in importance.average(found).index]
+    untried = [n for n in names if all(n in f.model.findings["not_varied"] for f in found)]
+    leading = {row["parameter"] for finding in found for row in finding.leading}
+    minor = [name for name in names if name not in leading and name not in untried]
+    blind = {n for f in found for n in f.model.findings["not_varied"]}
+    idle = [n for n in minor if all(n in f.model.findings["no_effect"] for f in found)]
+    suite, sentences = len(found) > 1, []
+    if idle:
+        where = " in any benchmark" if suite else ""
+        sentences.append(f"None was found{where} for {words.listed(idle, 20)}.")
+    if slight := [name for name in minor if name not in idle and name not in blind]:
+        where = " in every benchmark" if suite else ""
+        sentences.append(f"Under {MENTIONED_PERCENT:.0f}%{where}: {words.listed(slight, 20)}.")
+    if unknown := [name for name in names if name in blind]:
+        where = "" if unknown == untried else " in some benchmarks"
+        sentences.append(f"Never varied{where}, so unknown: {words.listed(unknown, 20)}.")
+    return " ".join(sentences) or f"Every parameter matters{' to some benchmark' * suite}."
+
+
+def _trust(material: Material, target: str, found: Sequence[Finding]) -> str:
+    errors = {f.model.benchmark: f.model.error_pct or 0.0 for f in found}
+    worst = max(errors, key=errors.__getitem__)
+    text = (
+        f"On {accuracy.tested_on(found)}, the mean error is {words.error(fmean(errors.values()))}"
+    )
+    text += f" (at worst {words.error(errors[worst])}, for {worst})" if len(found) > 1 else ""
+    sentences = [f"{text}, and {accuracy.covered(found):.0f}% lie within their 90% intervals."]
+    runs = material.runs_with(target)
+    fits = {finding.model.benchmark: accuracy.explained(finding) for finding in found}
+    doubts = {
+        "Do not rely on the model of {}: it explains under half of the variation.": [
+            name for name, fit in fits.items() if fit is not None and fit < POOR_FIT
+        ],
+        "The ranking is not settled for {}: there are too few runs.": [
+            f.model.benchmark for f in found if f.model.findings["too_few_rows"]
+        ],
+        "Newer runs of {} are not in the models.": [
+            m.benchmark
+            for m in (finding.model for finding in found)
+            if m.benchmark in runs and len(split(runs[m.benchmark], target)[0]) > m.training_rows
+        ],
+        "There is no model of {}.": [b.name for b in material.benchmarks if b.name not in errors],
+    }
+    sentences += [form.format(words.listed(names, 4)) for form, names in doubts.items() if names]
+    return " ".join(sentences)
+
+
+def _range(material: Material, target: str) -> str:
+    spreads, metric = ranges.quartiles(material, target), words.metric(target)
+    if not spreads:
+        return ""
+    least, greatest = min(s[0] for s in spreads.values()), max(s[-1] for s in spreads.values())
+    if least == greatest:
+        return f"Every run has {metric} {words.amount(least, target)}."
+    text = f"Over the runs, {metric} goes from {words.amount(least, target)} to "
+    text += words.amount(greatest, target)
+    if least <= 0:
+        return f"{text}."
+    ratios = words.span(map(words.times, sorted(s[-1] / s[0] for s in spreads.values())))
+    within = "Within a benchmark, the" if len(spreads) > 1 else "The"
+    return f"{text}. {within} greatest is {ratios} the least."

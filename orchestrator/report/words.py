@@ -1,0 +1,132 @@
+"""How names, numbers and lists are written, in sentences and on figures."""
+
+import math
+from collections.abc import Iterable
+
+from warpsweep.campaign.facts import Facts
+from warpsweep.console import cell, plain
+from warpsweep.space.presets import KNOBS
+
+_METRICS = {
+    "ips": ("IPS", ""),
+    "ipc": ("IPC", ""),
+    "power_w": ("power", "W"),
+    "time_s": ("time", "s"),
+    "energy_j": ("energy", "J"),
+}
+_PREFIXES = {-3: "n", -2: "µ", -1: "m", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+
+
+def metric(name: str) -> str:
+    return _METRICS.get(name, (name, ""))[0]
+
+
+def metric_label(name: str) -> str:
+    word, unit = _METRICS.get(name, (name, ""))
+    return f"{word} ({unit})" if unit else word
+
+
+def rests_on_power(name: str) -> bool:
+    return name in ("power_w", "energy_j")
+
+
+def number(value: float, digits: int = 3) -> str:
+    """With a prefix such as G in place of a row of zeros."""
+    rounded = float(f"{value:.{digits}g}")
+    if rounded == 0 or 1e-3 <= abs(rounded) < 1e4 or not math.isfinite(rounded):
+        return cell(rounded)
+    power = math.floor(math.log10(abs(rounded)) / 3)
+    if power not in _PREFIXES:
+        return f"{rounded:g}"
+    return f"{rounded / 1000.0**power:g}\u00a0{_PREFIXES[power]}"
+
+
+def amount(value: float, name: str) -> str:
+    """A value of the metric `name`, with its unit."""
+    text, unit = number(value), _METRICS.get(name, ("", ""))[1]
+    return text + unit if text[-1].isalpha() or not unit else f"{text}\u00a0{unit}"
+
+
+def percent(value: float) -> str:
+    return f"{value:.0f}%" if abs(value) >= 9.95 else f"{value:.1f}%"
+
+
+def error(value: float | None) -> str:
+    """A model's, in percent. It is never rounded to a zero that it is not."""
+    if value is None:
+        return "unknown"
+    return percent(value) if value >= 0.995 else f"{value:.2f}%" if value >= 0.005 else "<0.01%"
+
+
+def times(ratio: float) -> str:
+    return (
+        f"{ratio:.2f}\u00d7"
+        if ratio < 2
+        else f"{ratio:.1f}\u00d7"
+        if ratio < 100
+        else f"{number(ratio)}\u00d7"
+    )
+
+
+def span(texts: Iterable[str]) -> str:
+    """The first and last of some ordered amounts."""
+    ordered = list(texts)
+    return " to ".join(dict.fromkeys([ordered[0], ordered[-1]]))
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    items = list(names)
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def sentence(text: str) -> str:
+    """For a clause that starts with a word of ours: a name must keep its case."""
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def short(name: object, most: int = 24) -> str:
+    """For figures. The middle goes, since long names tend to differ at an end."""
+    text = " ".join(plain(cell(name)).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def meaning(facts: Facts, parameter: str) -> str:
+    if parameter in facts.named():
+        return KNOBS[parameter].meaning
+    return facts.space.parameters[parameter].option or ""
+
+
+def unit(facts: Facts, parameter: str) -> str:
+    return facts.space.parameters[parameter].unit or ""
+
+
+def parameter_label(facts: Facts, parameter: str) -> str:
+    measure = unit(facts, parameter)
+    return f"{short(parameter, 14)} ({measure})" if measure else short(parameter, 20)
+
+
+def setting(facts: Facts, parameter: str, value: object) -> str:
+    return f"{cell(value)}\u00a0{unit(facts, parameter)}".rstrip()
+
+
+def explained(facts: Facts, parameter: str) -> str:
+    what = meaning(facts, parameter)
+    return f"{what} ({parameter})" if what and parameter in facts.named() else parameter
+
+
+def left_out(shown: int, total: int) -> str:
+    """For the caption of a figure that has no room for every benchmark."""
+    if shown == total:
+        return ""
+    return f" The first {shown} benchmarks of {total}; `warpsweep plot --benchmark` draws others."
+
+
+def origin(source: str, predicted: bool) -> str:
+    runs = "a replay of recorded runs" if source == "replayed" else f"{source} runs"
+    return f"Predicted by models fitted to {runs}" if predicted else f"From {runs}"
