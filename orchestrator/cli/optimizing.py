@@ -1,5 +1,76 @@
 """Commands that search for designs."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Workers
+
 app = typer.Typer()
+VERIFY_RUNS = 16
+
+Texts = list[str] | None
+
+
+@app.command(rich_help_panel="Find the best design")
+def optimize(
+    name: Name,
+    maximize: Annotated[
+        Texts, typer.Option(metavar="EXPR", help="A metric or an expression; may be repeated.")
+    ] = None,
+    minimize: Annotated[
+        Texts, typer.Option(metavar="EXPR", help="Likewise: power_w, energy_j, edp, sram_kb...")
+    ] = None,
+    where: Annotated[
+        Texts, typer.Option(metavar="COND", help="A constraint, such as 'power_w <= 40'.")
+    ] = None,
+    benchmark: Annotated[
+        Texts, typer.Option(metavar="NAME[=WEIGHT]", help="Only this one; may be repeated.")
+    ] = None,
+    together: Annotated[
+        bool, typer.Option("--together", help="One design for all, by the geometric mean.")
+    ] = False,
+    within: Annotated[
+        str | None, typer.Option(metavar="PCT", help="Add the leanest design this near the best.")
+    ] = None,
+    cost: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="What lean means; by default, sram_kb.")
+    ] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="How many designs to list.")] = None,
+    among: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Choose only among this table's designs.")
+    ] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Simulate proposals, learn from them and repeat.")
+    ] = False,
+    runs: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"Runs of each benchmark for --verify; {VERIFY_RUNS} if unset."
+        ),
+    ] = None,
+    workers: Workers = None,
+    emit_config: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a ready gpgpusim.config there.")
+    ] = None,
+    simulator: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A campaign file whose base config --emit-config uses."),
+    ] = None,
+    json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Find the best designs for a goal under constraints, or the Pareto front of two or three."""
+    from warpsweep.cli.proposing import Extras, propose, read_question
+    from warpsweep.errors import InputError
+
+    if not verify and (runs or workers):
+        raise InputError("--runs and --workers are for simulating proposals; add --verify")
+    if simulator and not emit_config:
+        raise InputError("--simulator says which config to change; add --emit-config DIR")
+    asked = {"maximize": maximize, "minimize": minimize, "where": where, "top": top}
+    asked_too = {"together": together, "within_pct": within, "cost": cost}
+    question = read_question({**asked, **asked_too}, benchmark or [])
+    verify_runs = (runs or VERIFY_RUNS) if verify else 0
+    propose(name, db, question, Extras(among, verify_runs, workers, emit_config, simulator, json))

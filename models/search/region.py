@@ -1,0 +1,117 @@
+"""Where a search may go: a domain's whole grid, or only the designs of a pool."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from warpsweep.models.domain import Domain
+
+# A design as the place of each value among its parameter's levels; one design a row.
+Points = NDArray[np.int32]
+
+CONTINUOUS_LEVELS = 65
+MOST_LEVELS_TRIED = 12
+JUMPS = 48
+NEAREST_IN_POOL = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    domain: Domain
+    pool: pd.DataFrame | None = None
+
+    @cached_property
+    def levels(self) -> list[NDArray[Any]]:
+        return [factor.grid(CONTINUOUS_LEVELS) for factor in self.domain.factors]
+
+    @cached_property
+    def _counts(self) -> NDArray[np.int64]:
+        return np.array([len(levels) for levels in self.levels])
+
+    @cached_property
+    def _members(self) -> Points | None:
+        return None if self.pool is None else np.asfortranarray(self.points(self.pool))
+
+    def locate(self, designs: pd.DataFrame) -> Points:
+        """Each design's point, with -1 for a value that is not one of the levels."""
+        if designs.empty:
+            return np.empty((0, len(self.levels)), dtype=np.int32)
+        places = [
+            pd.Index(levels).get_indexer(pd.Index(factor.read(designs)))
+            for factor, levels in zip(self.domain.factors, self.levels, strict=True)
+        ]
+        return np.column_stack(places).astype(np.int32)
+
+    def points(self, designs: pd.DataFrame) -> Points:
+        """Those of `designs` that lie on the grid."""
+        located = self.locate(designs)
+        return np.asarray(located[(located >= 0).all(axis=1)])
+
+    def designs(self, points: Points) -> pd.DataFrame:
+        names = self.domain.names
+        return pd.DataFrame({name: self.levels[i][points[:, i]] for i, name in enumerate(names)})
+
+    def within(self, points: Points) -> Points:
+        """Those of `points` that the pool has, if there is one."""
+        return points if self._members is None else points[np.isin(keys(points), self._pool_keys)]
+
+    def sample(self, count: int, random: np.random.Generator) -> Points:
+        """Uniform, feasible or not; everything, where there is no more than `count`."""
+        if self._members is not None:
+            size = len(self._members)
+            return self._members[random.choice(size, min(count, size), replace=False)]
+        if self._counts.prod(dtype=float) <= count:
+            return np.indices(self._counts, dtype=np.int32).reshape(len(self._counts), -1).T
+        return distinct(
+            random.integers(self._counts, size=(count, len(self._counts)), dtype=np.int32)
+        )
+
+    def around(self, points: Points, random: np.random.Generator) -> Points:
+        """Designs that differ from one of `points` in a few parameters."""
+        near = self._on_grid if self._members is None else self._in_pool
+        return distinct(np.concatenate([points, *(near(point, random) for point in points)]))
+
+    @cached_property
+    def _pool_keys(self) -> NDArray[np.uint64]:
+        assert self._members is not None
+        return keys(self._members)
+
+    def _on_grid(self, point: Points, random: np.random.Generator) -> Points:
+        moves = []
+        for axis, count in enumerate(self._counts):
+            places = np.arange(count)
+            if count > MOST_LEVELS_TRIED:
+                steps = point[axis] + np.outer([-1, 1], 3 ** np.arange(5)).ravel()
+                places = np.clip(
+                    [0, count - 1, *steps, *random.integers(count, size=3)], 0, count - 1
+                )
+            moves.append(np.tile(point, (len(places), 1)))
+            moves[-1][:, axis] = places
+        # Along a constraint, one parameter can only grow if another shrinks.
+        shape = (JUMPS, len(point))
+        changed = random.random(shape) < 3 / len(point)
+        jumps = np.where(changed, random.integers(self._counts, size=shape), point)
+        nudges = np.clip(point + changed * random.choice([-1, 1], shape), 0, self._counts - 1)
+        return np.concatenate([*moves, jumps, nudges]).astype(np.int32)
+
+    def _in_pool(self, point: Points, random: np.random.Generator) -> Points:
+        assert self._members is not None
+        distance = random.random(len(self._members), dtype=np.float32)
+        for axis, place in enumerate(point):
+            distance += self._members[:, axis] != place
+        count = min(NEAREST_IN_POOL, len(distance))
+        return self._members[np.argpartition(distance, count - 1)[:count]]
+
+
+def keys(points: Points) -> NDArray[np.uint64]:
+    """A number for each design, by which it is recognised."""
+    mixers = np.random.PCG64(0).random_raw(points.shape[1])
+    return np.asarray((points.astype(np.uint64) * mixers).sum(axis=1))
+
+
+def distinct(points: Points) -> Points:
+    return points[np.sort(np.unique(keys(points), return_index=True)[1])]

@@ -1,0 +1,1 @@
+"""From a question about a campaign to its best designs."""

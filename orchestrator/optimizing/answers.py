@@ -1,0 +1,166 @@
+"""Answers a question from the models in use, and stores the answer for the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from warpsweep.analysis.surrogates import load_surrogate
+from warpsweep.analysis.training import models_in_use, train
+from warpsweep.console import cell
+from warpsweep.errors import InputError
+from warpsweep.models.search.problem import Problem
+from warpsweep.models.search.proposals import Basis, best_designs, binding_limits, lean_problem
+from warpsweep.models.surrogate import Surrogate
+from warpsweep.optimizing.entries import Entry, entries
+from warpsweep.optimizing.inquiry import Inquiry
+from warpsweep.optimizing.language import SRAM
+from warpsweep.space.presets import KNOBS
+from warpsweep.sql import model_versions
+from warpsweep.sql.campaigns import StoredBenchmark
+from warpsweep.sql.database import Database
+
+Answer = dict[str, Any]
+
+BEST_SHOWN, FRONT_SHOWN = 5, 12
+STALE_GROWTH = 1.1
+
+
+def answer(
+    database: Database,
+    inquiry: Inquiry,
+    pool: pd.DataFrame | None = None,
+    trials: Mapping[str, list[Entry]] | None = None,
+) -> Answer:
+    """With `trials`, the proposals that were just run, only simulated designs are offered."""
+    designs: dict[str, list[Entry]] = {}
+    failures, warnings = [], []
+    for label, group in inquiry.groups.items():
+        try:
+            with threadpool_limits(1, user_api="blas"):
+                problem, shown = _pose(database, inquiry, group, pool, trials is not None)
+                designs[label] = _solve(inquiry, problem, shown, trials is not None)
+        except InputError as error:
+            failures.append(f"{label}: {error}")
+            designs[label] = []
+            continue
+        _restore_forecasts(designs[label], (trials or {}).get(label, []))
+        if not all(entry["meets_constraints"] == "surely" for entry in designs[label]):
+            warnings.append(
+                f"{label}: the constraints are met as predicted, but not over the whole 90% "
+                "interval; --verify settles it"
+            )
+    if not any(designs.values()):
+        raise InputError("\n".join(failures))
+    definitions = inquiry.language.definitions
+    return {
+        "question": inquiry.question.model_dump(),
+        "source": inquiry.stored.source,
+        "designs": designs,
+        "trials": trials,
+        "notes": [f"{SRAM} = {definitions[SRAM]}"] if SRAM in inquiry.names else [],
+        "warnings": [*failures, *warnings, *_power_warning(inquiry, designs)],
+    }
+
+
+def _pose(
+    database: Database,
+    inquiry: Inquiry,
+    group: Sequence[StoredBenchmark],
+    pool: pd.DataFrame | None,
+    is_verified: bool,
+) -> tuple[Problem, list[str]]:
+    """Also the metrics to show: those asked about, and any target that has its models already."""
+    name = inquiry.stored.name
+    for benchmark in group:
+        if metrics := inquiry.modelled(benchmark.name):
+            growth = 1 if is_verified else STALE_GROWTH
+            train(database, name, targets=metrics, benchmarks=[benchmark.name], growth=growth)
+    with database.read() as connection:
+        in_use = model_versions.history(connection, inquiry.stored.id, in_use=True)
+    current = {(model.benchmark, model.target): model for model in in_use}
+    extras = [t for t in inquiry.facts.targets if all((b.name, t) in current for b in group)]
+
+    def model_of(benchmark: StoredBenchmark, metric: str) -> Surrogate:
+        model = current.get((benchmark.name, metric))
+        model = model or models_in_use(database, name, metric, [benchmark.name])[0]
+        with database.read() as connection:
+            return load_surrogate(connection, model)
+
+    shown = dict.fromkeys([*inquiry.names, *extras])
+    metrics = [each for each in shown if each not in inquiry.facts.space.parameters]
+    return inquiry.problem(group, model_of, pool, extras), metrics
+
+
+def _solve(inquiry: Inquiry, problem: Problem, shown: list[str], is_verified: bool) -> list[Entry]:
+    question, is_front = inquiry.question, len(problem.goals) > 1
+    bases: list[Basis] = ["simulated"] if is_verified else ["safe", "predicted"]
+    for basis in bases:
+        count = question.top or (FRONT_SHOWN if is_front else BEST_SHOWN)
+        if len(best := best_designs(problem, count, basis)):
+            break
+    else:
+        raise InputError(why_none(inquiry, problem, is_verified))
+    found = entries(inquiry.facts, problem, best, shown, "front" if is_front else "best")
+    if question.within_pct is None:
+        return found
+    reference = found[0]["simulated" if is_verified else "predicted"]
+    lean = lean_problem(problem, reference, question.within_pct, inquiry.leanness)
+    leanest = best_designs(lean, 1, basis, best)
+    return found + entries(inquiry.facts, problem, leanest, shown, "leanest")
+
+
+def why_none(inquiry: Inquiry, problem: Problem, is_verified: bool = False) -> str:
+    conditions = {condition.holds.text: condition for condition in inquiry.conditions}
+    reasons = []
+    for limit, closest, with_others in binding_limits(problem):
+        others = " and ".join(repr(text) for text in conditions if text != limit.name)
+        reason = f"no design meets {limit.name!r}" + f" together with {others}" * with_others
+        outlook = problem.predicted(problem.region.points(closest))
+        worst = int(outlook.each(limit.excess).argmax())
+        amounts = [
+            f"{side.text} = {cell(float(outlook.each(side)[worst, 0]))}"
+            for side in conditions[limit.name].sides or ()
+            if side.names
+        ]
+        reasons.append(reason + f" (the closest has {', '.join(amounts)})" * bool(amounts))
+    if reasons:
+        return f"{'; '.join(reasons)}. Loosen that constraint"
+    if is_verified:
+        return "no design that was run meets the constraints; allow more --runs, or loosen them"
+    if len(best_designs(replace(problem, limits=()), 1, "predicted")):
+        return f"no design meets {' and '.join(map(repr, conditions))} at once; loosen them"
+    return (
+        "no design can run and give every goal a value; a geometric mean needs positive ones, "
+        "and a design must fit the kernels of all its benchmarks"
+    )
+
+
+def _restore_forecasts(designs: list[Entry], trials: list[Entry]) -> None:
+    """A model that has learnt a run predicts it too well, so show what was said before it ran."""
+    for entry in designs:
+        for trial in (trial for trial in trials if trial["parameters"] == entry["parameters"]):
+            for name, figures in trial["metrics"].items():
+                entry["metrics"][name] |= {k: figures[k] for k in ("predicted", "low", "high")}
+            entry |= {key: trial[key] for key in ("predicted", "low", "high")}
+
+
+def _power_warning(inquiry: Inquiry, designs: Mapping[str, list[Entry]]) -> list[str]:
+    facts = inquiry.facts
+    if not {"power_w", "energy_j", "edp"} & set(inquiry.names):
+        return []
+    if inquiry.stored.source == "measured" or not (caveat := facts.power_caveat()):
+        return []
+    unseen = [name for name in facts.named() if not KNOBS[name].reaches_power_model]
+    found = [entry["parameters"] for group in designs.values() for entry in group]
+    changed = [n for n in unseen if np.any([d[n] != facts.baseline.get(n) for d in found])]
+    if not changed:
+        return [] if unseen else [caveat]
+    return [
+        f"these designs change {', '.join(changed)} from the baseline. The simulator's power "
+        "ignores those sizes, so it charges nothing for a larger one and saves nothing on a "
+        "smaller; nor does it raise the voltage with the clock"
+    ]
