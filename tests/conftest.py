@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support import hosts
 from tests.support.cli import Cli
 from tests.support.postgres import Postgres, programs_folder
+from tests.support.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +26,25 @@ def cli(tmp_path):
     runner = Cli(tmp_path)
     yield runner
     runner.close()
+
+
+@pytest.fixture
+def toy(cli):
+    made = Toy(cli)
+    yield made
+    for record in (cli.folder / "state").glob("*/cluster.json"):
+        cli("cluster", "down", record.parent.name)
+    (cli.folder / "hold").unlink(missing_ok=True)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Ask for it before `toy`, so that its hosts outlast the clusters on them."""
+    if not hosts.are_possible():
+        pytest.skip("hosts in network namespaces need root, iproute2 and sshd")
+    made = hosts.Lab(tmp_path)
+    yield made
+    made.remove()
 
 
 @pytest.fixture(scope="session")

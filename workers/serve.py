@@ -24,6 +24,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from warpsweep.workers.site import Site
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 Settings = dict[str, Any]
 
+LOOPBACK = "127.0.0.1"
 RETRY_S = 1.0
 GC_THRESHOLD = 50_000  # at Python's default, a fifth of the start goes on collecting nothing
 DASK_SETTINGS = {
@@ -83,11 +85,13 @@ async def _join(address: str, settings: Settings, site: Site) -> "Worker | None"
         worker = Worker(
             address,
             name=f"{settings['launch']}#{uuid.uuid4().hex[:6]}",
+            # Left alone, Dask listens on every interface.
+            host=LOOPBACK if urlsplit(address).hostname in (LOOPBACK, "localhost") else None,
             nthreads=site.slot_count,
             security=Security(require_encryption=True, **tls) if tls else None,
             memory_limit=0,  # it would see only this process, not the simulators
             local_directory=_scratch_folder(),
-            dashboard_address="127.0.0.1:0",
+            dashboard_address=f"{LOOPBACK}:0",
         )
         await asyncio.wait_for(worker.start(), 15)
     except Exception as error:

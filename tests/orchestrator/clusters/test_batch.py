@@ -1,0 +1,60 @@
+import pytest
+
+from tests.support import slurm as slurm_server
+from tests.support.cli import wait_until
+from warpsweep.campaign.cluster_spec import ClusterSpec
+from warpsweep.clusters.batch import BatchLauncher
+
+SECTION = """
+[cluster]
+kind = "slurm"
+listen = "127.0.0.1"
+jobs = 2
+slots = 2
+memory = "1 GB"
+walltime = "10 min"
+workdir = "{folder}/work"
+reconnect = 5
+"""
+
+
+@pytest.fixture
+def slurm():
+    if not slurm_server.is_possible():
+        pytest.skip("a one-node Slurm needs root, munge, slurmctld and slurmd")
+    server = slurm_server.Slurm()
+    yield server
+    server.remove()
+
+
+def test_a_campaign_runs_in_slurm_jobs_and_replaces_one_that_is_ended(slurm, toy, cli):
+    cli.env["SLURM_CONF"] = str(slurm.config)
+    toy.hold()
+    driver = cli.start("run", toy.campaign(12, SECTION.format(folder=toy.folder)), "--no-train")
+    toy.wait_for_starts(4)
+    ended, kept = slurm.jobs()
+    slurm("scancel", ended)
+    toy.wait_for_starts(6)
+    assert kept in slurm.jobs()
+    toy.release()
+    assert driver.wait() == 0, driver.log.read_text()
+    toy.assert_complete()
+    assert toy.starts().total() == 12 + 2
+    wait_until(lambda: not slurm.jobs())
+
+
+@pytest.mark.parametrize(
+    ("kind", "directives"),
+    [
+        ("slurm", ["#SBATCH -p long", "--cpus-per-task=4", "-t 02:00:00", "#SBATCH -A lab"]),
+        ("pbs", ["#PBS -q long", "ncpus=4", "walltime=02:00:00", "#PBS -A lab"]),
+        ("sge", ["#$ -q long", "h_rt=02:00:00", "#$ -P lab"]),
+        ("lsf", ["#BSUB -q long", "#BSUB -n 4", "#BSUB -W 02:00\n", "lab"]),
+    ],
+)
+def test_a_job_script_asks_for_what_the_file_says(tmp_path, kind, directives):
+    size = {"slots": 4, "memory": "8 GB", "walltime": "2 h"}
+    spec = ClusterSpec(kind=kind, queue="long", account="lab", prologue=["module load x"], **size)
+    script = BatchLauncher(spec, 1, tmp_path).script({"site": "$(text)"})
+    assert [directive for directive in directives if directive not in script] == []
+    assert script.index("module load x") < script.index("warpsweep.workers.serve <<'SETTINGS'")
