@@ -17,6 +17,7 @@ from warpsweep.models.sensitivity.total_effects import Probe
 from warpsweep.models.surrogate import Surrogate
 
 REPLICA_POINTS = 128
+ROUGH_POINTS = 1024
 # Predictions to spend on pairs, and how many of the leading parameters are paired.
 PAIR_BUDGET = 65_536
 MOST_PAIRED = 20
@@ -71,6 +72,14 @@ def explain(
         bool(unsettled or surrogate.rows < max(10, 2 * (len(names) - len(not_varied)))),
         not_varied,
     )
+
+
+def rough_importance(surrogate: Surrogate) -> dict[str, float]:
+    """The percentages of `explain` to about a point, with no intervals, in a few milliseconds."""
+    probe = Probe.of(surrogate, log=False, seed=0, points=ROUGH_POINTS)
+    is_flat = np.ptp(probe.origin) <= 1e-12 * np.abs(probe.origin).max()
+    percent = percentages(probe.single_terms().mean(axis=1) * (not is_flat))
+    return dict(zip(surrogate.domain.names, percent.tolist(), strict=True))
 
 
 def _interactions(probe: Probe, replicas: list[Probe], leading: list[int]) -> pd.DataFrame:

@@ -33,8 +33,8 @@ class Probe:
     singles: Floats
 
     @classmethod
-    def of(cls, surrogate: Surrogate, *, log: bool, seed: int) -> "Probe":
-        base, other = feasible_pairs(surrogate.domain, POINTS, seed)
+    def of(cls, surrogate: Surrogate, *, log: bool, seed: int, points: int = POINTS) -> "Probe":
+        base, other = feasible_pairs(surrogate.domain, points, seed)
         moves = feasible_moves(surrogate.domain, base, other, seed)
         return cls._measure(surrogate, surrogate.model, log, base, moves)
 
