@@ -1,13 +1,15 @@
-"""Shaded cells, colour scales and axes of levels, cheap enough to draw by the hundred."""
+"""Shaded cells, colour scales and axes of levels, cheap enough to draw by the hundred.
+
+Their labels are plain text, since ticks are the dearest part of a small panel.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
 
@@ -15,6 +17,7 @@ from warpsweep.report.canvas import INK, LETTER
 from warpsweep.report.words import number, short
 
 SCALE_STEPS = 12
+_TURNED: dict[str, Any] = {"rotation": 40, "rotation_mode": "anchor", "ha": "right"}
 
 Cell = tuple[int, int]  # column, row
 
@@ -38,13 +41,13 @@ def shade(
 
 
 def label_cells(axes: Axes, columns: Sequence[str], rows: Sequence[str], turn: bool) -> None:
-    """Rows run downwards. Labels are plain text, which costs a tenth of what ticks do."""
+    """Rows run downwards."""
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     axes.set_axis_off()
     style: dict[str, Any] = {"size": 7, "textcoords": "offset points", "annotation_clip": False}
     for y, label in enumerate(rows):
         axes.annotate(label, (-0.5, y), (-3, 0), ha="right", va="center", **style)
-    slant = {"rotation": 40, "rotation_mode": "anchor", "ha": "right"} if turn else {"ha": "center"}
+    slant = _TURNED if turn else {"ha": "center"}
     for x, label in enumerate(columns):
         axes.annotate(label, (x, len(rows) - 0.5), (0, -3), va="top", **slant, **style)
 
@@ -72,23 +75,37 @@ def level_label(value: object) -> str:
     return number(value, 4) if isinstance(value, int | float) else short(value, 10)
 
 
-def label_levels(axis: Axis, levels: Sequence[object], inches: float) -> None:
+def label_levels(
+    axes: Axes, side: Literal["x", "y"], levels: Sequence[object], name: str, **style: Any
+) -> None:
     """Levels stand at 0, 1, 2 and so on. Numbers are thinned out to fit; names are turned."""
     labels = [level_label(level) for level in levels]
-    is_across = axis.axis_name == "x"  # type: ignore[attr-defined]
-    is_named = isinstance(levels[0], str)
-    turn = is_across and is_named and crowded(labels, inches)
-    room = LETTER * max(map(len, labels)) + 0.02 if is_across and not turn else 0.11
-    step = math.ceil(len(labels) * room / inches)
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(range(0, len(labels), step), labels[::step], **(slant if turn else {}))
+    width, height = axes.bbox.size / axes.figure.dpi
+    longest = LETTER * max(map(len, labels))
+    if side == "x":
+        along = axes.get_xaxis_transform()
+        turn = isinstance(levels[0], str) and crowded(labels, width)
+        step = math.ceil(len(labels) * (0.16 if turn else 0.92 * longest + 0.02) / width)
+        look = {"va": "top", **(_TURNED if turn else {"ha": "center"})}
+        for x in range(0, len(labels), step):
+            axes.text(x, -0.05 / height, labels[x], size=7, transform=along, **look)
+        place = 0.5, -(0.2 + 0.62 * longest * turn) / height
+        style |= {"va": "top"}
+    else:
+        along = axes.get_yaxis_transform()
+        for y in range(0, len(labels), math.ceil(len(labels) * 0.11 / height)):
+            axes.text(-0.04 / width, y, labels[y], size=7, transform=along, ha="right", va="center")
+        place = -(0.09 + longest) / width, 0.5
+        style |= {"rotation": 90, "rotation_mode": "anchor"}
+    (axes.xaxis if side == "x" else axes.yaxis).set_visible(False)
+    axes.text(*place, name, ha="center", transform=axes.transAxes, **style)
 
 
 def named_level_room(levels: Sequence[Sequence[object]], inches: float) -> float:
     """What `label_levels` needs below an axis, beyond a line of text."""
     named = [[level_label(v) for v in each] for each in levels if isinstance(each[0], str)]
     longest = [max(map(len, labels)) for labels in named if crowded(labels, inches)]
-    return 0.45 * LETTER * max(longest, default=0)
+    return 0.62 * LETTER * max(longest, default=0)
 
 
 def _boxes(

@@ -13,6 +13,7 @@ from warpsweep.analysis.findings import Finding, findings
 from warpsweep.campaign.facts import Facts
 from warpsweep.driver.status import holes, status
 from warpsweep.errors import InputError, suggestion
+from warpsweep.report import words
 from warpsweep.sql import campaigns, history
 from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
 from warpsweep.sql.database import Database
@@ -66,6 +67,13 @@ class Material:
     def power_caveat(self) -> str | None:
         """For any comparison of power, whether or not power is a target."""
         return replace(self.facts, targets=["power_w"]).power_caveat()
+
+    def label(self, target: str, capital: bool = False) -> str:
+        """With its unit, which an imported column may have brought along."""
+        if (label := words.metric_label(target)) != target:
+            return label[0].upper() + label[1:] if capital else label
+        unit = self.stored.definition.get("metrics", {}).get(target)
+        return f"{target} ({unit})" if unit else target
 
     def findings_of(self, target: str) -> list[Finding]:
         return [finding for finding in self.findings if finding.model.target == target]

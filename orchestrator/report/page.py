@@ -1,5 +1,6 @@
 """The HTML page."""
 
+import re
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +19,7 @@ from warpsweep.sql.database import Database
 from warpsweep.sql.schema import now
 
 REFRESH_S = 20
+_AMOUNT = re.compile(r"[<+-]?\d[\d,.]*(e[+-]\d+)?(\s\w{1,3}|[%\u00d7])?")
 
 
 def write_report(database: Database, name: str, path: Path) -> bool:
@@ -42,11 +44,12 @@ def write_report(database: Database, name: str, path: Path) -> bool:
         version=version("warpsweep"),
         refresh_s=REFRESH_S,
         words=words,
+        label=material.label,
         credit=partial(credit, material),
         kind_of=lambda part: type(part).__name__,
         draw=to_inline_svg,
         cell=_cell,
-        numeric_columns=_numeric_columns,
+        columns_of=_columns,
     )
     write_whole(path, page.encode(errors="replace"))
     return bool(material.status["state"] == "running")
@@ -58,9 +61,11 @@ def _cell(value: object) -> str:
     return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 
-def _numeric_columns(table: Table) -> list[bool]:
-    def is_amount(value: object) -> bool:
-        return not isinstance(value, str) or value.lstrip("+-")[:1] in "0123456789"
-
-    columns = range(len(table.header))
-    return [place > 0 and all(is_amount(row[place]) for row in table.rows) for place in columns]
+def _columns(table: Table) -> list[tuple[int, bool]]:
+    """The place of each column that holds anything, and whether all it holds is amounts."""
+    texts = [[_cell(row[place]) for row in table.rows] for place in range(len(table.header))]
+    return [
+        (place, place > 0 and all(_AMOUNT.fullmatch(text) for text in column if text))
+        for place, column in enumerate(texts)
+        if any(column) or not table.rows
+    ]

@@ -113,17 +113,15 @@ def _effect(material: Material, target: str, found: Sequence[Finding], name: str
 def _interacts(found: Sequence[Finding]) -> str:
     notable = [pair for pair in interactions.pairs(found) if pair.notable_in]
     if not notable:
-        return "No pair was found to interact notably: the parameters' effects simply add up."
+        return "No pair was found to interact notably."
     clauses = []
     for pair in notable[:MOST_PAIRS]:
         where = pair.notable_in
         place = words.listed(where) if len(where) <= 2 else f"{len(where)} benchmarks"
         clauses.append(" with ".join(pair.names) + (f" (in {place})" if len(found) > 1 else ""))
-    more = len(notable) - MOST_PAIRS
-    rest = f" Weaker: {words.count(more, 'more pair')}." if more > 0 else ""
-    return (
-        f"The strongest {'pairs are' if clauses[1:] else 'pair is'} {words.listed(clauses)}.{rest}"
-    )
+    text = f"The strongest {'pairs are' if clauses[1:] else 'pair is'} {words.listed(clauses)}."
+    most = words.percent(max(pair.most_variance_pct for pair in notable))
+    return f"{text} No pair accounts for more than {most} of the variance."
 
 
 def _idle(found: Sequence[Finding]) -> str:

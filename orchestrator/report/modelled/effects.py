@@ -74,10 +74,13 @@ def _draw(
             x = [steps.index(point["value"]) if is_even else point["value"] for point in curve]
             style = {**styles[finding.model.benchmark], "ls": ":" if is_named else "-"}
             _plot(axes, x, curve, style | ({} if is_even else {"marker": ""}), is_suite)
+        label = words.parameter_label(material.facts, name)
         if is_even:
-            marks.label_levels(axes.xaxis, steps, across)
+            marks.label_levels(axes, "x", steps, label, weight="bold")
             axes.set_xlim(-0.3, len(steps) - 0.7)
-        axes.set_xlabel(words.parameter_label(material.facts, name), weight="bold", labelpad=2)
+        else:
+            axes.set_xlabel(label, weight="bold", labelpad=2)
+            axes.locator_params("x", nbins=max(2, int(2.2 * across)))
     limits = np.array([axes.dataLim.intervaly for axes in made])
     low, high = limits.min(), limits.max()
     margin = 0.06 * (high - low) or 0.06 * abs(high) or 1

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from warpsweep.analysis.findings import Finding
 from warpsweep.report import canvas, marks, words
@@ -23,6 +22,7 @@ MOST_LEVELS = 16
 class Pair:
     names: tuple[str, ...]
     share: float = 0.0  # the mean over the benchmarks
+    most_variance_pct: float = 0.0  # its part of the target's variance, where that is greatest
     notable_in: list[str] = field(default_factory=list)
 
 
@@ -31,10 +31,12 @@ def pairs(found: Sequence[Finding]) -> list[Pair]:
     known: dict[frozenset[str], Pair] = {}
     for finding in found:
         notable = finding.notable_interactions
-        for row in finding.interactions:
+        variances = finding.model.findings["pair_variance_pct"]
+        for row, variance_pct in zip(finding.interactions, variances, strict=True):
             names = row["a"], row["b"]
             pair = known.setdefault(frozenset(names), Pair(names))
             pair.share += row["share"] / len(found)
+            pair.most_variance_pct = max(pair.most_variance_pct, variance_pct)
             pair.notable_in += [finding.model.benchmark] * (row in notable)
     return sorted(known.values(), key=lambda pair: -pair.share)
 
@@ -54,7 +56,7 @@ def section(material: Material, target: str) -> Section | None:
         f"accounts for a noticeable part of the variation in {metric}.",
         Chart(
             f"interactions-{target}",
-            f"Each pair's share of all interaction in {metric}, in percent{mean}. Framed pairs "
+            f"Each pair's share of all interaction in {metric}, in percent{mean}. Starred pairs "
             f"are notable{' in some benchmark' if mean else ''}; blank cells are under 0.5.",
             partial(_matrix, ranked, names),
             predicted=True,
@@ -105,10 +107,8 @@ def _matrix(ranked: Sequence[Pair], names: list[str], figure: Figure) -> None:
     for pair in (pair for pair in ranked if set(pair.names) <= set(names)):
         x, y = sorted(map(names.index, pair.names))
         shares[x, y - 1] = 0.9 * (pair.share / (ranked[0].share or 1)) ** 0.6
-        texts[x, y - 1] = f"{max(pair.share, 1):.0f}" if pair.share >= 0.5 else ""
-        if pair.notable_in:
-            frame = Rectangle((x - 0.46, y - 1.43), 0.92, 0.86, fill=False, lw=0.8, zorder=3)
-            axes.add_artist(frame)
+        if pair.share >= 0.5 or pair.notable_in:
+            texts[x, y - 1] = f"{pair.share:.{int(pair.share < 1)}f}" + "*" * bool(pair.notable_in)
     marks.shade(axes, shares, "Oranges", texts)
     marks.label_cells(axes, columns, rows, turn)
 
@@ -150,13 +150,10 @@ def _surfaces(
             marks.colour_scale(axes, "viridis", *(words.amount(v, target) for v in (least, most)))
         axes.set_title(canvas.title(finding.model.benchmark, across), y=1.115, pad=11)
         axes.set(xlim=(-0.5, len(a) - 0.5), ylim=(-0.5, len(b) - 0.5))
-        for axis, levels, side, room in (
-            (axes.xaxis, a, "a", across),
-            (axes.yaxis, b, "b", height),
-        ):
-            marks.label_levels(axis, levels, room)
-            axis.set_label_text(words.parameter_label(material.facts, surface[side]), size=7)
-            axis.labelpad = 2
+        label = partial(words.parameter_label, material.facts)
+        marks.label_levels(axes, "x", a, label(surface["a"]), size=7)
+        marks.label_levels(axes, "y", b, label(surface["b"]), size=7)
+        axes.set_frame_on(False)
 
 
 def _levels(surface: dict[str, Any], side: str) -> list[Any]:

@@ -21,7 +21,7 @@ Trail = dict[int, dict[str, float]]  # importances by the number of training run
 
 
 def trails(material: Material, target: str) -> dict[str, Trail]:
-    """By benchmark: the stored versions, and the learning curve's fits before the first of them."""
+    """By benchmark: the stored versions, and the learning curve's fits to the first runs."""
     with material.database.read() as connection:
         rows = history.importances(connection, material.stored.id, target)
     current = {f.model.benchmark_id: f for f in material.findings_of(target)}
@@ -81,6 +81,7 @@ def _draw(found: Sequence[Finding], shown: dict[str, Trail], figure: Figure) -> 
     }
     others = {n for each in lines.values() for n, y in each.items() if max(y) > GREY_ABOVE}
     others -= set(styles)
+    top = max(percent for each in lines.values() for y in each.values() for percent in y) or 1
     columns, indent = canvas.grid_columns(len(shown)), 0.45
     width = canvas.grid_width(columns, 3)
     across = (width - indent) / columns - 0.2
@@ -102,7 +103,9 @@ def _draw(found: Sequence[Finding], shown: dict[str, Trail], figure: Figure) -> 
             if name in styles or (name in others and max(percents) > GREY_ABOVE):
                 axes.plot(list(trail), percents, **styles.get(name, OTHER))
         axes.set(
-            xlim=(0, 1.06 * max(trail)), ylim=(-3, 103), title=canvas.title(benchmark, across - 0.2)
+            xlim=(0, 1.06 * max(trail)),
+            ylim=(-0.04 * top, 1.08 * top),
+            title=canvas.title(benchmark, across - 0.2),
         )
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
-        axes.yaxis.set(ticks=[0, 50, 100], visible=place % columns == 0)
+        axes.yaxis.set_visible(place % columns == 0)

@@ -1,5 +1,6 @@
 """Failed runs: their causes, and where in the space they lie."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -10,17 +11,15 @@ from matplotlib.figure import Figure
 from warpsweep.report import canvas, marks, words
 from warpsweep.report.material import Material
 from warpsweep.report.parts import Chart, Note, Part, Section, Table
+from warpsweep.report.sections.failure_rates import Rates, telling_rates
 from warpsweep.sql import history
 from warpsweep.workers.job import Outcome
 
 CAUSE, REASON, BENCHMARK = "(cause)", "(reason)", "(benchmark)"  # no parameter has these names
 SKIPPED = "not run, as a kernel is known not to fit"
 MOST_CAUSES = 4
-MOST_PARAMETERS = 4
-MOST_LEVELS = 8
 FIT_SAMPLE = 20_000
-
-Rates = dict[str, pd.DataFrame]  # by parameter: the `sum` of failures and `size` at each level
+HATCHES = ("", "////", "....", "xxxx", "||||")
 
 
 def section(material: Material) -> Section | None:
@@ -31,7 +30,10 @@ def section(material: Material) -> Section | None:
         }
         header = ["cause", "runs", "benchmarks", "most concentrated at", "commonest reason"]
         rows = [_row(material, failed[failed[CAUSE] == c], c, by) for c, by in rates.items()]
-        parts += [Table("Failed runs by cause", header, rows), *map(Note, _holes(material))]
+        parts += [
+            Table("Failed runs by cause", header, rows),
+            *(Note(f"{hole}.") for hole in material.holes),
+        ]
         caption = "Failed runs of each benchmark, by cause."
         parts.append(Chart("failures-by-cause", caption, partial(_causes, failed)))
         if mapped := {cause: by for cause, by in list(rates.items())[:MOST_CAUSES] if by}:
@@ -47,10 +49,6 @@ def section(material: Material) -> Section | None:
     return Section("Failures", parts) if parts else None
 
 
-def _holes(material: Material) -> list[str]:
-    return [f"{hole}." for hole in material.holes]
-
-
 def _failed(material: Material) -> pd.DataFrame:
     with material.database.read() as connection:
         rows = [
@@ -64,43 +62,20 @@ def _failed(material: Material) -> pd.DataFrame:
 
 
 def _rates(material: Material, failed: pd.DataFrame, cause: str) -> Rates:
-    """The parameters whose levels differ most in their rates, by chi-square over its mean."""
     hit = set(failed[BENCHMARK][failed[CAUSE] == cause])
     tables = [material.runs(b) for b in material.benchmarks if b.name in hit]
     tables.append(failed[failed[BENCHMARK].isin(hit)])
     runs = pd.concat([table for table in tables if len(table)], ignore_index=True)
-    is_hit, rates, scores = runs[CAUSE] == cause, {}, {}
-    for parameter in material.facts.space:
-        levels = runs.get(parameter.name)
-        if levels is None or levels.nunique() < 2:
-            continue
-        if not parameter.categorical and levels.nunique() > MOST_LEVELS:
-            bins = pd.qcut(
-                levels.rank(method="dense"), MOST_LEVELS, labels=False, duplicates="drop"
-            )
-            ends = levels.groupby(bins).agg(["min", "max"])
-            counts = is_hit.groupby(bins).agg(["sum", "size"])
-            counts.index = pd.Index([words.span(map(words.number, e)) for e in ends.to_numpy()])
-        else:
-            counts = is_hit.groupby(levels).agg(["sum", "size"])
-        expected = counts["size"] * is_hit.mean()
-        scores[parameter.name] = ((counts["sum"] - expected) ** 2 / expected).sum() / (
-            len(counts) - 1 or 1
-        )
-        rates[parameter.name] = counts[
-            counts["sum"].rank(method="first", ascending=False) <= MOST_LEVELS
-        ]
-    return {n: rates[n] for n in sorted(scores, key=lambda n: -scores[n])[:MOST_PARAMETERS]}
+    return telling_rates(runs, runs[CAUSE] == cause, material.facts.space)
 
 
 def _row(material: Material, failed: pd.DataFrame, cause: str, rates: Rates) -> list[object]:
-    where = ""
+    where = "no setting stands out"
     if rates:
         name, counts = next(iter(rates.items()))
         shares = counts["sum"] / counts["size"]
-        level, (lost, tried) = shares.idxmax(), counts.iloc[shares.argmax()]
+        level, (lost, tried) = shares.idxmax(), counts.iloc[int(shares.argmax())]
         where = f"{name} = {words.setting(material.facts, name, level)} ({lost:,} of {tried:,})"
-        where = where if shares.nunique() > 1 else "spread evenly"
     benchmarks = words.listed(failed[BENCHMARK].unique(), 4)
     return [cause, len(failed), benchmarks, where, words.short(failed[REASON].mode()[0], 160)]
 
@@ -126,18 +101,29 @@ def _unfit(material: Material) -> list[Part]:
 
 def _causes(failed: pd.DataFrame, figure: Figure) -> None:
     counts = pd.crosstab(failed[BENCHMARK], failed[CAUSE])
-    names, causes = [words.short(name) for name in counts.index], list(counts.columns)
-    left = max(canvas.label_room(names), 0.7)
-    width = min(canvas.WIDTH, max(canvas.COLUMN, left + 0.1 + 0.95 * len(causes)))
-    turn = marks.crowded(causes, width - left - 0.1)
-    bottom = marks.turned_room(causes) if turn else 0.25
+    names, many = [words.short(name) for name in counts.index], len(canvas.COLOURS) - 1
+    fills = {
+        cause: {"facecolor": canvas.COLOURS[place % many], "hatch": HATCHES[place % len(HATCHES)]}
+        for place, cause in enumerate(failed[CAUSE].value_counts().index)
+    }
     (axes,) = canvas.panels(
-        figure, height=0.19 * len(names), left=left, top=0.05, bottom=bottom, width=width
+        figure,
+        height=0.19 * len(names) + 0.1,
+        left=canvas.label_room(names),
+        top=0.05,
+        bottom=0.4,
+        head=canvas.KEY_ROW * math.ceil(len(fills) / 5) + 0.05,
+        xlabel="failed runs",
     )
-    cells = {(x, y): n for (y, x), n in np.ndenumerate(counts.to_numpy())}
-    shares = {place: 0.8 * n / max(cells.values()) for place, n in cells.items()}
-    marks.shade(axes, shares, "Oranges", {place: f"{n:,}" for place, n in cells.items() if n})
-    marks.label_cells(axes, causes, names, turn)
+    y, start = np.arange(len(names)), np.zeros(len(names))
+    for cause, fill in fills.items():
+        axes.barh(y, counts[cause], 0.7, start, edgecolor="white", lw=0, label=cause, **fill)
+        start = start + counts[cause].to_numpy()
+    figure.legend(loc="upper left", ncols=5, borderpad=0)
+    axes.set_yticks(y, names)
+    axes.tick_params(axis="y", length=0)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.05 * start.max()))
+    axes.locator_params("x", integer=True)
 
 
 def _places(material: Material, mapped: Mapping[str, Rates], figure: Figure) -> None:

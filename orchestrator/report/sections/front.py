@@ -58,14 +58,14 @@ def section(material: Material) -> Section | None:
 
 
 def _draw(speed: str, shown: Mapping[str, pd.DataFrame], figure: Figure) -> None:
-    columns = canvas.grid_columns(len(shown))
+    columns = min(len(shown), 3) if len(shown) <= 6 else canvas.grid_columns(len(shown))
     width, left, indent = canvas.grid_width(columns, 3), 0.42, 0.18
     across = (width - indent) / columns - left - 0.1
     made = canvas.panels(
         figure,
         len(shown),
         columns=columns,
-        height=min(max(across, 1.0), 1.8),
+        height=min(max(across, 1.0), 1.8 if len(shown) <= 3 else 1.3),
         left=left,
         bottom=0.4,
         xlabel=words.metric_label(POWER),

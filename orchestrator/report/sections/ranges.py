@@ -40,7 +40,7 @@ def section(material: Material, target: str) -> Section | None:
         for name, runs in material.runs_with(target).items()
     ]
     header = ["benchmark", "runs", "least", "median", "greatest", "greatest / least"]
-    chart = Chart(f"range-{target}", caption, partial(_draw, target, spreads))
+    chart = Chart(f"range-{target}", caption, partial(_draw, material.label(target), spreads))
     return Section(f"Range of {metric}", [chart, Table("The range in numbers", header, rows, True)])
 
 
@@ -48,7 +48,7 @@ def _ratio(spread: list[float]) -> str:
     return words.times(spread[-1] / spread[0]) if spread[0] > 0 else ""
 
 
-def _draw(target: str, spreads: Mapping[str, list[float]], figure: Figure) -> None:
+def _draw(label: str, spreads: Mapping[str, list[float]], figure: Figure) -> None:
     labels = [words.short(name) for name in spreads]
     (axes,) = canvas.panels(
         figure,
@@ -56,7 +56,7 @@ def _draw(target: str, spreads: Mapping[str, list[float]], figure: Figure) -> No
         left=canvas.label_room(labels),
         top=0.05,
         bottom=0.4,
-        xlabel=words.metric_label(target),
+        xlabel=words.short(label, 60),
     )
     least, lower, median, upper, greatest = pd.DataFrame(spreads).to_numpy()
     y = np.arange(len(labels))
