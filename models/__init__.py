@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         one_at_a_time_effects,
         shared_domain,
     )
-    from warpsweep.models.sensitivity.curves import effect_curve, response_surface
+    from warpsweep.models.sensitivity.curves import Background, effect_curve, response_surface
     from warpsweep.models.sensitivity.explanation import Explanation, explain
     from warpsweep.models.storage import load
     from warpsweep.models.surrogate import Surrogate
@@ -51,7 +51,7 @@ _EXPORTS = {
         "one_at_a_time_effects",
         "shared_domain",
     ),
-    "sensitivity.curves": ("effect_curve", "response_surface"),
+    "sensitivity.curves": ("Background", "effect_curve", "response_surface"),
     "sensitivity.explanation": ("Explanation", "explain"),
     "storage": ("load",),
     "surrogate": ("Surrogate",),
@@ -60,6 +60,7 @@ _EXPORTS = {
 __all__ = [
     "FEWEST_ROWS",
     "LEARNERS",
+    "Background",
     "Derived",
     "Domain",
     "Explanation",

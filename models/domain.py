@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Factor:
                 "give it numbers or make it discrete"
             )
 
-    @property
+    @cached_property
     def categorical(self) -> bool:
         return any(isinstance(level, str) for level in self.levels)
 
@@ -42,8 +43,38 @@ class Factor:
         if self.continuous:
             low, high = float(min(self.levels)), float(max(self.levels))
             return low + quantiles * (high - low)
-        levels = self.grid()
+        levels = self._distinct
+        if self._borders is not None:
+            return np.take(levels, np.searchsorted(self._borders, quantiles))
         return np.take(levels, (quantiles * len(levels)).astype(int), mode="clip")
+
+    @cached_property
+    def _distinct(self) -> NDArray[Any]:
+        return self.grid()
+
+    @cached_property
+    def _borders(self) -> Floats | None:
+        """The quantiles between the levels, where those are only what a table happened to hold.
+
+        Each then stands for the stretch of the range that is nearest to it, so that crowding the
+        rows into one region does not give that region more weight.
+        """
+        if self.categorical or len(levels := self._distinct) <= MOST_LEVELS:
+            return None
+        logs = np.log(levels) if levels[0] > 0 else levels
+        if any(np.ptp(steps) < 0.2 * steps.mean() for steps in map(np.diff, (levels, logs))):
+            return None
+        share_below_root = np.mean(logs < (logs[0] + logs[-1]) / 2)
+        spans_decades = levels[-1] >= 100 * levels[0] and share_below_root > 0.3
+        places = logs if spans_decades else levels
+        return np.asarray(((places[1:] + places[:-1]) / 2 - places[0]) / np.ptp(places))
+
+    def steps(self, most: int) -> NDArray[Any]:
+        """The grid, thinned to about `most` values if it is of numbers."""
+        levels = self._distinct
+        if self.categorical or len(levels) <= most:
+            return levels
+        return np.unique(self.at(np.linspace(0, 1, most)))
 
     def grid(self, points: int = 9) -> NDArray[Any]:
         """Every level, or `points` even steps over a continuous range."""
@@ -138,7 +169,8 @@ class Domain:
 
     def at(self, quantiles: Floats) -> pd.DataFrame:
         """The designs at points of the unit cube, which has one column per factor."""
-        return pd.DataFrame({f.name: f.at(quantiles[:, i]) for i, f in enumerate(self.factors)})
+        columns = {f.name: f.at(quantiles[:, i]) for i, f in enumerate(self.factors)}
+        return pd.DataFrame(columns, copy=False)
 
     def admits(self, designs: pd.DataFrame) -> NDArray[np.bool_]:
         """Which designs are feasible."""

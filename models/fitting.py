@@ -12,7 +12,7 @@ from warpsweep.models.encoding import Encoding
 from warpsweep.models.errors import ModelInputError
 from warpsweep.models.learners.base import Examples
 from warpsweep.models.learners.blend import PUBLISHED, REGRESSORS, Blend
-from warpsweep.models.learners.gaussian_process import MOST_ROWS
+from warpsweep.models.learners.gaussian_process import MOST_ROWS, MOST_SEARCH_ROWS
 from warpsweep.models.metrics import mean_error_pct
 from warpsweep.models.selection import COVERAGE, Folds, cross_validate, train
 from warpsweep.models.surrogate import Surrogate
@@ -64,7 +64,10 @@ def fit(
 
             error = error_of(checked.predicted)
             settings["cv_error_pct"] = {n: error_of(p) for n, p in checked.by_learner.items()}
-        model = Blend(train(list(weights), examples, seed, start.model if start else None), weights)
+        # A fold has already searched on as many rows as a search takes.
+        searched = replicas[0] if replicas and len(designs) > MOST_SEARCH_ROWS else None
+        members = train(list(weights), examples, seed, start.model if start else searched)
+        model = Blend(members, weights)
 
     settings |= {"warm_start": start is not None, "log_target": encoding.log_target}
     settings |= {

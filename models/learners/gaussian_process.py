@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
@@ -21,6 +22,7 @@ MOST_TUNING_ROWS = 500
 MOST_ROWS = 1500
 # Covariance entries computed at a time: few enough to stay in cache.
 BLOCK = 16_000
+MANY_DESIGNS = 256
 # Above this share of unexplained variance, the rugged start is tried too.
 POOR_FIT = 0.1
 # Below this log noise, the smooth kernel is tried too.
@@ -99,6 +101,16 @@ class GaussianProcess(Regressor):
             yield slice(start, start + size), warped[start : start + size]
 
     def predict(self, x: Floats) -> Floats:
+        if len(x) < MANY_DESIGNS:
+            return self._predict(x)
+        # In the few inputs that are used, most designs of a discrete space repeat one another.
+        mixer = np.random.default_rng(0).random(len(self.used)) * self.used
+        which, distinct = pd.factorize(x @ mixer)
+        examples = np.empty(len(distinct), dtype=np.intp)
+        examples[which] = np.arange(len(x))
+        return np.asarray(self._predict(x[examples])[which])
+
+    def _predict(self, x: Floats) -> Floats:
         kernel, bent = self.kernel, np.empty(len(x))
         slopes = kernel.slope_variances * (self.weights @ self._known)
         for rows, warped in self._blocks(x, max(BLOCK // len(self.y), 32)):

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xgboost
 from numpy.typing import NDArray
 
 from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples, Regressor
+
+if TYPE_CHECKING:
+    import xgboost
 
 # From here on a tenth of the rows can be spared to decide when boosting stops.
 EARLY_STOPPING_ROWS = 1000
@@ -27,6 +29,8 @@ class Trees(Regressor):
         options: dict[str, Any],
         watched: Examples | None = None,
     ) -> Self:
+        import xgboost  # it takes a second, which a stored Gaussian process need not wait
+
         def matrix(rows: Examples) -> xgboost.DMatrix:
             return xgboost.DMatrix(rows.x, rows.y, nthread=1)
 
@@ -44,7 +48,9 @@ class Trees(Regressor):
         return cls(np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8))
 
     @cached_property
-    def booster(self) -> xgboost.Booster:
+    def booster(self) -> "xgboost.Booster":
+        import xgboost
+
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.model.tobytes()))
 
     def predict(self, x: Floats) -> Floats:

@@ -13,6 +13,7 @@ from warpsweep.models.metrics import percentages
 from warpsweep.models.surrogate import Surrogate
 
 DOMINANT_SHARE = 10
+MOST_STEPS = 12
 
 
 def tree_importance(
@@ -54,9 +55,11 @@ def interaction_intensity(surrogate: Surrogate) -> pd.DataFrame:
     pairs = list(combinations(factors, 2))
     residual_squares = []
     for a, b in pairs:
-        cells = pd.DataFrame(product(a.grid(), b.grid()), columns=[a.name, b.name])
+        cells = pd.DataFrame(
+            product(a.steps(MOST_STEPS), b.steps(MOST_STEPS)), columns=[a.name, b.name]
+        )
         columns: dict[str, Any] = {**means, a.name: cells[a.name], b.name: cells[b.name]}
-        grid = surrogate.mean(pd.DataFrame(columns)).reshape(len(a.grid()), -1)
+        grid = surrogate.mean(pd.DataFrame(columns)).reshape(len(a.steps(MOST_STEPS)), -1)
         # On a full grid, the least-squares fit of two factors is their row and column means.
         residuals = grid - grid.mean(axis=0) - grid.mean(axis=1, keepdims=True) + grid.mean()
         rounding = np.abs(residuals).max() < 1e-6 * np.abs(grid).max()

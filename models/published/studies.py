@@ -113,7 +113,7 @@ def case_study(
         raise ModelInputError(f"a case study needs two parameters, not {a!r} twice; name another")
     domain = surrogate.domain
     origin = domain.read(pd.DataFrame([baseline]))
-    levels = pd.MultiIndex.from_product([domain.factor(a).grid(), domain.factor(b).grid()])
+    levels = pd.MultiIndex.from_product([domain.factor(name).steps(100) for name in (a, b)])
     cells = levels.to_frame(index=False, name=[a, b]).merge(
         origin.drop(columns=[a, b]), how="cross"
     )

@@ -23,6 +23,8 @@ PAIR_BUDGET = 65_536
 MOST_PAIRED = 20
 # A pair below this share of the target's variance is not worth a mention.
 NOTABLE_VARIANCE_PCT = 0.5
+# Below this share of the variance for all pairs together, shares would divide up only model error.
+LEAST_INTERACTION_PCT = 0.01
 # The ranking is not settled while some importance is this many points from an end of its interval.
 UNSETTLED_POINTS = 25
 
@@ -33,7 +35,7 @@ class Explanation:
 
     `importance` has `parameter, percent, low, high`; all are zero if the model found no effect.
     `interactions` has `a, b, share, low, high`, then `variance_pct`, the pair's part of the
-    target's variance, and `notable`. It is empty if the model has no interaction at all.
+    target's variance, and `notable`. It is empty if the model is additive.
     `no_effect` leaves out the parameters in `not_varied`, on which the rows say nothing.
     """
 
@@ -96,8 +98,7 @@ def _interactions(probe: Probe, replicas: list[Probe], leading: list[int]) -> pd
         variance_pct=variance_pct.round(4),
         notable=variance_pct >= NOTABLE_VARIANCE_PCT,
     )
-    # Shares of nothing but rounding error would mislead.
-    table = table if variance_pct.sum() > 1e-8 else table.iloc[:0]
+    table = table if variance_pct.sum() >= LEAST_INTERACTION_PCT else table.iloc[:0]
     return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 

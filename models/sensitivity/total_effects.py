@@ -34,8 +34,8 @@ class Probe:
 
     @classmethod
     def of(cls, surrogate: Surrogate, *, log: bool, seed: int, points: int = POINTS) -> "Probe":
-        base, other = feasible_pairs(surrogate.domain, points, seed)
-        moves = feasible_moves(surrogate.domain, base, other, seed)
+        base, other = feasible_pairs(surrogate.explored, points, seed)
+        moves = feasible_moves(surrogate.explored, base, other, seed)
         return cls._measure(surrogate, surrogate.model, log, base, moves)
 
     def repeated(self, model: Blend, points: int) -> "Probe":
@@ -84,8 +84,8 @@ def _evaluate(
     points = np.tile(base, (len(sets), 1, 1))
     for moved, columns in zip(points, sets, strict=True):
         moved[:, columns] = moves[:, columns]
-    designs = surrogate.domain.at(points.reshape(-1, base.shape[1]))
-    feasible = surrogate.domain.admits(designs)
+    designs = surrogate.explored.at(points.reshape(-1, base.shape[1]))
+    feasible = surrogate.explored.admits(designs)
     designs, encoding = designs[feasible], surrogate.encoding
     predicted = encoding.measured(designs, model.predict(encoding.inputs(designs)))
     if log and (predicted <= 0).any():

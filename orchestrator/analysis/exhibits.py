@@ -7,6 +7,7 @@ import pandas as pd
 
 from warpsweep import models
 from warpsweep.models.selection import Folds
+from warpsweep.models.sensitivity.explanation import rough_importance
 
 MOST_CHECKS = 300
 MOST_SURFACES = 3
@@ -47,7 +48,7 @@ def out_of_fold(surrogate: "models.Surrogate", training: pd.DataFrame) -> pd.Dat
 def exhibits(
     surrogate: "models.Surrogate", explanation: "models.Explanation", checks: pd.DataFrame
 ) -> dict[str, Any]:
-    pairs = explanation.interactions[:MOST_SURFACES]
+    pairs, background = explanation.interactions[:MOST_SURFACES], models.Background(surrogate)
     shown = checks.sample(min(len(checks), MOST_CHECKS), random_state=0).sort_index()
     return {
         "no_effect": explanation.no_effect,
@@ -58,12 +59,12 @@ def exhibits(
         ],
         "pair_variance_pct": explanation.interactions.variance_pct.tolist(),
         "curves": {
-            name: records(models.effect_curve(surrogate, name))
+            name: records(background.curve(name))
             for name in explanation.importance.parameter
             if name not in explanation.not_varied
         },
         "surfaces": [
-            {"a": a, "b": b, "cells": records(models.response_surface(surrogate, a, b))}
+            {"a": a, "b": b, "cells": records(background.surface(a, b))}
             for a, b in zip(pairs.a, pairs.b, strict=True)
         ],
         "checks": records(shown[["measured", "predicted", "low", "high"]]),
@@ -91,5 +92,5 @@ def learning_curve(
         except models.ModelInputError:  # the first rows may all have one value
             continue
         error = models.mean_error_pct(model.mean(surrogate.domain.read(test)), test[target])
-        points.append({"rows": size, "error_pct": error})
+        points.append({"rows": size, "error_pct": error, "importance": rough_importance(model)})
     return [*points, {"rows": len(training), "error_pct": error_pct}]

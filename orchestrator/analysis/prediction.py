@@ -11,7 +11,7 @@ from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
 from warpsweep.console import warn
 from warpsweep.errors import InputError, suggestion
-from warpsweep.space.space import Parameter
+from warpsweep.space.space import Parameter, Space
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
 from warpsweep.tables import read_table
@@ -34,8 +34,8 @@ def predict(
     for clash in (column for column in ANSWER if column in facts.space.parameters):
         raise InputError(f"the parameter {clash} has the name of an answer's column; rename it")
     table = table.drop(columns=ANSWER, errors="ignore")
-    designs = pd.DataFrame({p.name: _values(table, p) for p in facts.space})
-    if column := _column(table, BENCHMARK):
+    designs = designs_of(table, facts.space)
+    if column := column_named(table, BENCHMARK):
         owners = table[column].astype(str).str.strip().to_numpy()
         if benchmark is not None and (owners != benchmark).any():
             raise InputError(f"the table names other benchmarks than {benchmark}; give only one")
@@ -76,7 +76,11 @@ def warn_of_flags(answer: pd.DataFrame) -> None:
             warn(f"{count} of {len(answer)} designs {doubt}; see the column {flag}")
 
 
-def _column(table: pd.DataFrame, name: str) -> Any:
+def designs_of(table: pd.DataFrame, space: Space) -> pd.DataFrame:
+    return pd.DataFrame({parameter.name: _values(table, parameter) for parameter in space})
+
+
+def column_named(table: pd.DataFrame, name: str) -> Any:
     if name in table.columns:
         return name
     return next((c for c in table.columns if str(c).strip().casefold() == name.casefold()), None)
@@ -84,7 +88,7 @@ def _column(table: pd.DataFrame, name: str) -> Any:
 
 def _values(table: pd.DataFrame, parameter: Parameter) -> "pd.Series[Any]":
     """A parameter's column in its own unit. One that never varied may be left out."""
-    if (name := _column(table, parameter.name)) is None:
+    if (name := column_named(table, parameter.name)) is None:
         if parameter.varies:
             raise InputError(f"the table has no column {parameter.name}; add that parameter")
         return pd.Series([parameter.values[0]] * len(table))

@@ -18,6 +18,7 @@ from warpsweep.cli import (
     querying,
     reporting,
     runs,
+    studies,
 )
 from warpsweep.console import say
 
@@ -34,6 +35,7 @@ for group in (
     querying,
     importing,
     modelling,
+    studies,
     optimizing,
     reporting,
     power,

@@ -48,7 +48,7 @@ class Core:
 
     def amount(self, resource: str, designs: Columns) -> NDArray[np.float64]:
         name, scale = self.resources[resource]
-        return np.asarray(np.multiply(designs[name] if name else 1, scale), dtype=float)
+        return np.asarray(np.asarray(designs[name] if name else 1, dtype=float) * scale)
 
     def blocks(self, designs: Columns, kernel: Needs) -> NDArray[np.float64]:
         threads = -(-kernel["threads_per_block"] // WARP_SIZE) * WARP_SIZE
@@ -61,7 +61,7 @@ class Core:
         fitting = np.asarray(np.inf)
         for resource, need in per_block.items():
             if need:
-                fitting = np.minimum(fitting, self.amount(resource, designs) // need)
+                fitting = np.minimum(fitting, np.floor(self.amount(resource, designs) / need))
         return fitting
 
     def holds(self, designs: Columns, kernels: Sequence[Needs]) -> NDArray[np.bool_]:

@@ -21,10 +21,11 @@ LEARNER_OF = {"total": "auto", "qig": "sgbrt", "friedman": "sgbrt", "starchart":
 def ranking(sample: Sample, method: str) -> Ranking:
     if method == "plackett-burman":
         return screening(pd.concat([sample.training, sample.holdout]), sample)
-    surrogate = models.fit(
-        sample.training, sample.target, sample.domain, learner=LEARNER_OF[method]
-    )
-    return _of_trees(surrogate, method)
+    return _of_trees(sample.fit(LEARNER_OF[method], validate=True), method)
+
+
+def importance(surrogate: "models.Surrogate", method: str) -> pd.DataFrame:
+    return models.tree_importance(surrogate, "paper" if method == "qig" else "friedman")
 
 
 def group_ranking(chosen: Sequence[Sample], method: str, scale: Literal["raw", "log"]) -> Ranking:
@@ -66,9 +67,8 @@ def screening(runs: pd.DataFrame, sample: Sample) -> Ranking:
 
 
 def _of_trees(surrogate: "models.Surrogate", method: str) -> Ranking:
-    importance = models.tree_importance(surrogate, "paper" if method == "qig" else "friedman")
-    pairs = models.interaction_intensity(surrogate)
-    return Ranking(records(importance), records(pairs[pairs.share > 0]), _about(surrogate))
+    ranked, pairs = importance(surrogate, method), models.interaction_intensity(surrogate)
+    return Ranking(records(ranked), records(pairs[pairs.share > 0]), _about(surrogate))
 
 
 def _about(surrogate: "models.Surrogate") -> dict[str, object]:

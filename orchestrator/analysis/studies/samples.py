@@ -27,8 +27,15 @@ class Sample:
     training: pd.DataFrame
     holdout: pd.DataFrame
 
-    def fit(self, learner: str) -> "models.Surrogate":
-        return models.fit(self.training, self.target, self.domain, learner=learner, validate=False)
+    def fit(self, learner: str, validate: bool = False) -> "models.Surrogate":
+        return models.fit(
+            self.training, self.target, self.domain, learner=learner, validate=validate
+        )
+
+
+def facts_of(database: Database, name: str) -> Facts:
+    with database.read() as connection:
+        return Facts.from_json(campaigns.get(connection, name).facts)
 
 
 def samples(

@@ -1,0 +1,136 @@
+"""Checks each ranking against one-at-a-time runs, which no model has seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warpsweep import models
+from warpsweep.analysis.explaining import explain
+from warpsweep.analysis.prediction import BENCHMARK, column_named, designs_of
+from warpsweep.analysis.studies import published
+from warpsweep.analysis.studies.samples import Sample, facts_of, for_each, samples
+from warpsweep.analysis.studies.trials import Trials, measured
+from warpsweep.campaign.facts import Facts
+from warpsweep.errors import InputError
+from warpsweep.space import samplers
+from warpsweep.space.space import Parameter, Space
+from warpsweep.space.units import Design
+
+TREE_METHODS = ("qig", "friedman", "starchart")
+
+
+@dataclass(frozen=True)
+class Validation:
+    rank_correlation: dict[str, float | None]  # by method; None if either ranking is all ties
+    effects: dict[str, float]  # the target's range over each parameter's ends, largest first
+    left_out: list[str]  # parameters with an end that is infeasible or failed
+
+
+def validate(
+    trials: Trials,
+    target: str,
+    benchmarks: Sequence[str] = (),
+    *,
+    runs: pd.DataFrame | None = None,
+    plackett_burman: bool = False,
+) -> dict[str, Validation]:
+    """By benchmark. The one-at-a-time runs are simulated, unless they are given as `runs`."""
+    database, name = trials.database, trials.name
+    facts, default = facts_of(database, name), explain(database, name, target, benchmarks)
+    chosen = samples(database, name, target, list(default))
+    screened = {}
+    if plackett_burman:
+        screened = trials.run("plackett-burman", _screening_designs(facts, chosen), list(default))
+    if runs is None:
+        designs = list(samplers.one_at_a_time(facts.space, facts.baseline))
+        ran = trials.run("one-at-a-time", designs, list(default))
+    else:
+        ran = _by_benchmark(runs, facts, target, list(default))
+
+    def check(sample: Sample) -> Validation:
+        own = ran[sample.benchmark]
+        ends = _ends(facts.space, facts.baseline) if runs is None else _ends_in(own, sample)
+        values = measured(ends[sample.domain.names], own, target)
+        table = pd.DataFrame({"changed": ends.index, "value": values.to_numpy()})
+        effects = models.one_at_a_time_effects(table, "value")
+        if effects.count() < 2:
+            raise models.ModelInputError(
+                "fewer than two parameters have a successful run at both ends, so there is no "
+                "ranking to compare; choose a baseline that can run"
+            )
+        rankings = {"total": default[sample.benchmark].percents, **_tree_rankings(sample)}
+        if screened:
+            rankings["plackett-burman"] = published.screening(
+                screened[sample.benchmark], sample
+            ).percents
+        found = {m: models.rank_correlation(pd.Series(r), effects) for m, r in rankings.items()}
+        return Validation(
+            {method: None if np.isnan(value) else value for method, value in found.items()},
+            {str(parameter): float(effect) for parameter, effect in effects.dropna().items()},
+            effects.index[effects.isna()].tolist(),
+        )
+
+    return for_each(chosen, check)
+
+
+def _tree_rankings(sample: Sample) -> dict[str, dict[str, float]]:
+    fitted = {learner: sample.fit(learner) for learner in ("sgbrt", "starchart")}
+    tables = {m: published.importance(fitted[published.LEARNER_OF[m]], m) for m in TREE_METHODS}
+    return {m: dict(zip(t.parameter, t.percent, strict=True)) for m, t in tables.items()}
+
+
+def _ends(space: Space, baseline: Mapping[str, Any]) -> pd.DataFrame:
+    """The baseline with each parameter at its ends, indexed by that parameter."""
+    changes = [
+        (p.name, value)
+        for p in space
+        if p.varies
+        for value in (p.values if p.categorical else (p.values[0], p.values[-1]))
+    ]
+    designs = [{**baseline, name: value} for name, value in changes]
+    return pd.DataFrame(designs, index=[name for name, _ in changes])
+
+
+def _ends_in(runs: pd.DataFrame, sample: Sample) -> pd.DataFrame:
+    if runs.empty:
+        raise models.ModelInputError("the table has none of its runs; add them")
+    designs = runs[sample.domain.names]
+    baseline = designs.mode().iloc[0]
+    if (designs != baseline).sum(axis=1).max() > 1:
+        raise models.ModelInputError(
+            "the table's runs differ from their baseline in several parameters at once; "
+            "give a baseline and runs that each change one parameter"
+        )
+    space = Space([Parameter(name, tuple(sorted(set(designs[name])))) for name in designs.columns])
+    return _ends(space, {name: baseline[name] for name in designs.columns})
+
+
+def _by_benchmark(
+    table: pd.DataFrame, facts: Facts, target: str, names: list[str]
+) -> dict[str, pd.DataFrame]:
+    if (column := column_named(table, target)) is None:
+        raise InputError(f"the table has no column {target}; add the measured values")
+    values = pd.to_numeric(table[column], errors="coerce")
+    if outcome := column_named(table, "outcome"):
+        values = values.where(table[outcome].fillna("ok").str.strip().str.lower() == "ok")
+    runs = designs_of(table, facts.space).assign(**{target: values.to_numpy()})
+    if owner := column_named(table, BENCHMARK):
+        return {name: runs[(table[owner].astype(str) == name).to_numpy()] for name in names}
+    if len(names) > 1:
+        raise InputError("the table has no benchmark column; add one, or give --benchmark")
+    return {names[0]: runs}
+
+
+def _screening_designs(facts: Facts, chosen: Sequence[Sample]) -> list[Design]:
+    """On the outermost values at which every kernel fits, or half the runs could be lost."""
+
+    def runnable(parameter: Parameter) -> Parameter:
+        designs = pd.DataFrame([facts.baseline | {parameter.name: v} for v in parameter.values])
+        fits = np.all([sample.domain.admits(designs) for sample in chosen], axis=0)
+        values = tuple(v for v, fit in zip(parameter.values, fits, strict=True) if fit)
+        return Parameter(parameter.name, values or parameter.values)
+
+    return list(samplers.plackett_burman(Space([runnable(p) for p in facts.space])))

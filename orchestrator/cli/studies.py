@@ -1,0 +1,181 @@
+"""Commands that put the models to the test, as the QIG paper does."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warpsweep.cli.modelling import PANEL, Benchmarks, Out, Target
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Workers
+from warpsweep.console import out, out_json, table
+from warpsweep.errors import InputError
+from warpsweep.tables import Format, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer()
+study = typer.Typer(no_args_is_help=True, help="Compare learners, run counts and two changes.")
+app.add_typer(study, name="study", rich_help_panel=PANEL)
+
+Output = Annotated[Format | None, typer.Option("--format", help="By default a table.")]
+
+
+@app.command(rich_help_panel=PANEL)
+def validate(
+    name: Name,
+    target: Target = None,
+    benchmarks: Benchmarks = None,
+    runs: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="One-at-a-time runs that you already have.")
+    ] = None,
+    plackett_burman: Annotated[
+        bool, typer.Option("--plackett-burman", help="Also simulate and rank that design.")
+    ] = False,
+    workers: Workers = None,
+    as_json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Simulate each parameter at its ends, and give each ranking's rank correlation."""
+    from warpsweep.analysis.prediction import read_designs
+    from warpsweep.analysis.studies import validation
+    from warpsweep.analysis.studies.trials import Trials
+    from warpsweep.analysis.training import target_of
+    from warpsweep.sql.database import Database
+
+    with Database(db) as database:
+        target = target_of(database, name, target)
+        found = validation.validate(
+            Trials(database, name, workers),
+            target,
+            benchmarks or (),
+            runs=runs and read_designs(database, name, runs),
+            plackett_burman=plackett_burman,
+        )
+    if as_json:
+        return out_json({benchmark: asdict(each) for benchmark, each in found.items()})
+    methods = list(next(iter(found.values())).rank_correlation)
+    lines = [(b, [*v.rank_correlation.values()], ", ".join(v.left_out)) for b, v in found.items()]
+    if len(lines) > 1:
+        known = (
+            [v for v in column if v is not None]
+            for column in zip(*(x[1] for x in lines), strict=True)
+        )
+        lines.append(("mean", [fmean(column) if column else None for column in known], ""))
+    rows = [[b, *("-" if v is None else f"{v:.3f}" for v in each), gone] for b, each, gone in lines]
+    out(f"Rank correlation with the one-at-a-time effects on {target}:")
+    return out(table(["benchmark", *methods, "left out: an end cannot run"], rows))
+
+
+@study.command()
+def learners(
+    name: Name,
+    target: Target = None,
+    benchmarks: Benchmarks = None,
+    chosen: Annotated[
+        list[str] | None, typer.Option("--learner", metavar="NAME", help="May be repeated.")
+    ] = None,
+    rows: Annotated[
+        int | None, typer.Option(min=1, help="Train on only the first so many.")
+    ] = None,
+    output: Output = None,
+    path: Out = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Mean error, in percent, of the default model, SGBRT, Starchart, an ANN and an SVM."""
+    from warpsweep.analysis.studies import errors
+    from warpsweep.analysis.studies.samples import for_each, samples
+    from warpsweep.analysis.training import target_of
+    from warpsweep.sql.database import Database
+
+    with Database(db) as database:
+        every = samples(database, name, target_of(database, name, target), benchmarks or ())
+    compare = partial(errors.comparison, learners=chosen or errors.COMPARED, rows=rows)
+    found = for_each(every, compare)
+    if len(found) > 1 and "mean" not in found:
+        found["mean"] = sum(found.values()) / len(found)  # type: ignore[assignment]
+    _write({benchmark: each.round(2) for benchmark, each in found.items()}, output, path)
+
+
+@study.command()
+def curve(
+    name: Name,
+    target: Target = None,
+    benchmarks: Benchmarks = None,
+    learner: Annotated[str, typer.Option(metavar="NAME", help="As for train.")] = "auto",
+    start: Annotated[int | None, typer.Option(min=5, help="The fewest runs; usually 80.")] = None,
+    step: Annotated[int | None, typer.Option(min=1, help="Runs to add; usually 40.")] = None,
+    output: Output = None,
+    path: Out = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """The learning curve: trained on the first runs, tested on a quarter as many more."""
+    from warpsweep.analysis.studies import errors
+    from warpsweep.analysis.studies.samples import for_each, samples
+    from warpsweep.analysis.training import target_of
+    from warpsweep.sql.database import Database
+
+    with Database(db) as database:
+        every = samples(database, name, target_of(database, name, target), benchmarks or ())
+    found = for_each(every, partial(errors.curve, learner=learner, start=start, step=step))
+    _write({benchmark: each.round(2) for benchmark, each in found.items()}, output, path)
+
+
+@study.command()
+def case(
+    name: Name,
+    target: Target = None,
+    benchmarks: Benchmarks = None,
+    pair: Annotated[
+        list[str] | None,
+        typer.Option("--parameter", metavar="NAME", help="Twice; by default the top two."),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")
+    ] = None,
+    maximize: Annotated[
+        bool | None,
+        typer.Option(
+            "--maximize/--minimize", help="By default power, time and energy are minimized."
+        ),
+    ] = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Run the four designs instead of predicting them.")
+    ] = False,
+    workers: Workers = None,
+    output: Output = None,
+    path: Out = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """The gain from moving two parameters to their best values, alone and together."""
+    from warpsweep.analysis.studies.case import case_studies
+    from warpsweep.analysis.studies.trials import Trials
+    from warpsweep.analysis.training import target_of
+    from warpsweep.sql import campaigns
+    from warpsweep.sql.database import Database
+
+    for setting in (setting for setting in baseline or () if "=" not in setting):
+        raise InputError(f"--baseline {setting} has no value; write it as NAME=VALUE")
+    with Database(db) as database:
+        found = case_studies(
+            Trials(database, name, workers),
+            target_of(database, name, target),
+            benchmarks or (),
+            pair=pair or (),
+            baseline=dict(setting.split("=", 1) for setting in baseline or ()),
+            maximize=maximize,
+            simulate=simulate,
+        )
+        with database.read() as connection:
+            source = campaigns.get(connection, name).source if simulate else "predicted"
+    shown = {b: each.round({"gain_pct": 2}).assign(source=source) for b, each in found.items()}
+    _write(shown, output, path)
+
+
+def _write(tables: dict[str, "pd.DataFrame"], output: Format | None, path: Path | None) -> None:
+    import pandas as pd
+
+    write_table(pd.concat(tables, names=["benchmark"]).reset_index(level=0), output, path)
