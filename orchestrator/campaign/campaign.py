@@ -131,4 +131,6 @@ def _pin_environment(spec: CampaignSpec) -> CampaignSpec:
     root = None if simulator.builds else os.environ.get(f"{simulator.kind.upper()}_ROOT")
     cuda = os.environ.get("CUDA_INSTALL_PATH")
     pinned = {"root": simulator.root or root, "cuda": simulator.cuda or cuda}
+    if simulator.kind == "accelsim":
+        pinned["gpgpusim"] = simulator.gpgpusim or os.environ.get("GPGPUSIM_ROOT")
     return spec.model_copy(update={"simulator": simulator.model_copy(update=pinned)})

@@ -59,6 +59,7 @@ class GpgpusimSpec(LiveSimulatorSpec):
     cuda: LocalPath | None = None
     base: Expanded
     trace_config: LocalPath | None = None
+    gpgpusim: LocalPath | None = None  # under Accel-Sim, where that has none in its own folder
     power: bool | None = None
     options: dict[str, Scalar] = {}
 

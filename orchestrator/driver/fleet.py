@@ -8,7 +8,7 @@ from warpsweep.driver.board import Board, Flight, Host
 from warpsweep.driver.health import RECHECK_S
 from warpsweep.workers.job import Job, Order, Outcome, Result, Survey
 
-RECHECK_HOPELESS_S = 30
+RECHECK_USUALLY_S = 30  # a full disk holds simulators up in silence, so sound hosts are asked too
 
 Ending = tuple[Flight, Result]
 
@@ -120,8 +120,7 @@ class Fleet:
             host.ends_at, host.lifetime_s = now + survey.seconds_left, survey.seconds_left
         host.problem = survey.problem
         host.is_hopeless = bool(survey.problem and not survey.disk_full)
-        if survey.problem:
-            host.recheck_at = now + (RECHECK_HOPELESS_S if host.is_hopeless else RECHECK_S)
+        host.recheck_at = now + (RECHECK_S if survey.disk_full else RECHECK_USUALLY_S)
         self._was_ever_ready |= host.is_ready
         return self._reattach(host, survey, now) if is_new else []
 

@@ -118,7 +118,7 @@ class Tenure:
         while True:
             try:
                 with self.database.write() as connection:
-                    lease.renew(connection, self.campaign_id, self._holder)
+                    self.stop_request = lease.renew(connection, self.campaign_id, self._holder)
                     answer = work(connection)
             except StoreUnavailableError as error:
                 if not paused:

@@ -61,7 +61,7 @@ class Loop:
             if self._ledger.is_stale and (is_tick or is_starved):
                 self._ledger.replan()
             self._review_lanes()
-            if not stop:
+            if not self._stop_request():
                 self._dispatch()
             if not self._board.flights and (ending := self._ending(stop)):
                 self._fleet.release()

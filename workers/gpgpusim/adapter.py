@@ -27,7 +27,7 @@ _SHELL_SAFE = re.compile(r"[\w@%+=:,./~-]+")
 def _installation(job: Job) -> Installation:
     assert job.root
     if job.kind == "accelsim":
-        return find_accelsim(Path(job.root), job.settings["library"])
+        return find_accelsim(Path(job.root), job.settings["library"], job.env.get("GPGPUSIM_ROOT"))
     cuda = job.env.get("CUDA_INSTALL_PATH")
     return find_gpgpusim(Path(job.root), job.settings["library"], cuda)
 

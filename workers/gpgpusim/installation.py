@@ -18,7 +18,7 @@ _RUNTIME_LINK = re.compile(r"^\s*(libcudart\.so\S*) => (not found|\S+)", re.MULT
 
 @dataclass(frozen=True)
 class Installation:
-    root: Path  # of GPGPU-Sim itself, which Accel-Sim holds in a sub-folder
+    root: Path  # of GPGPU-Sim itself, also under Accel-Sim
     library: Path
     cuda: Path | None = None
     trace_simulator: Path | None = None
@@ -66,12 +66,20 @@ def find_gpgpusim(root: Path, library: str | None, cuda: str | None) -> Installa
 
 
 @lru_cache(maxsize=64)
-def find_accelsim(root: Path, library: str | None) -> Installation:
-    """`root` is the framework's checkout or its gpu-simulator folder."""
+def find_accelsim(root: Path, library: str | None, outside: str | None) -> Installation:
+    """`root` is the framework's checkout or its gpu-simulator folder.
+
+    It was built on the GPGPU-Sim in that folder or, where there is none, on the one `outside`.
+    """
     for home in (root / "gpu-simulator", root):
         for program in (home / f"bin/{kind}/accel-sim.out" for kind in ("release", "debug")):
             if os.access(program, os.X_OK):
                 core = home / "gpgpu-sim"
+                if not (core.is_dir() or (outside and (core := Path(outside)).is_dir())):
+                    raise HostError(
+                        f"{core} does not exist; name the GPGPU-Sim that Accel-Sim was built on, "
+                        "with GPGPUSIM_ROOT or as gpgpusim under [simulator]"
+                    )
                 return Installation(core, _find_library(core, library), trace_simulator=program)
     raise HostError(f"{root} has no bin/release/accel-sim.out; build Accel-Sim, or correct root")
 

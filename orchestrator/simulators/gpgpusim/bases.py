@@ -15,7 +15,7 @@ from warpsweep.workers.job import HostError
 def find_installation(spec: GpgpusimSpec, root: str) -> Installation:
     try:
         if spec.kind == "accelsim":
-            return find_accelsim(Path(root), spec.library)
+            return find_accelsim(Path(root), spec.library, spec.gpgpusim)
         return find_gpgpusim(Path(root), spec.library, spec.cuda)
     except HostError as error:
         raise InputError(str(error)) from None
@@ -36,16 +36,16 @@ def read_base(spec: GpgpusimSpec, installation: Installation, folder: Path) -> t
         raise InputError(f"{spec.base} is neither a file nor a config in {configs}; {advice}")
     options = read_config(path)
     if installation.trace_simulator:
-        options |= _trace_options(spec, installation, path.parent, options)
+        options |= _trace_options(spec, installation.trace_simulator, path.parent, options)
     return options, path.parent
 
 
 def _trace_options(
-    spec: GpgpusimSpec, installation: Installation, base_folder: Path, base: Options
+    spec: GpgpusimSpec, simulator: Path, base_folder: Path, base: Options
 ) -> Options:
     if spec.trace_config:
         return read_config(Path(spec.trace_config))
-    shipped = installation.root.parent / "configs/tested-cfgs" / base_folder.name
+    shipped = simulator.parents[2] / "configs/tested-cfgs" / base_folder.name
     for folder in (base_folder, shipped):
         if (folder / "trace.config").is_file():
             return read_config(folder / "trace.config")

@@ -91,11 +91,14 @@ class GpgpusimSimulator(Simulator):
         build, trace = self._build(design), self._traces[benchmark]
         configuration = build.sweep.configure(design)
         job = self._workloads[benchmark].job(self._spec.kind, design)
-        cuda = build.installation.cuda
+        folders = {
+            "CUDA_INSTALL_PATH": build.installation.cuda,
+            "GPGPUSIM_ROOT": self._spec.gpgpusim,
+        }
         return replace(
             job,
             argv=job.argv or (next(iter(trace)),),
-            env=job.env | ({"CUDA_INSTALL_PATH": str(cuda)} if cuda else {}),
+            env=job.env | {name: str(folder) for name, folder in folders.items() if folder},
             root=build.root,
             files=configuration.files | {"gpgpusim.config": config_text(configuration.options)},
             digests=job.digests | trace,
