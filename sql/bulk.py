@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, select, update
 
+from warpsweep.sql import campaigns
 from warpsweep.sql.database import insert_new
 from warpsweep.sql.plan import benchmark_ids
 from warpsweep.sql.schema import METRIC_COLUMNS, kernel_launch, now, planned_run, run_result
@@ -29,8 +30,7 @@ class FinishedRun(NamedTuple):
 
 
 def keys_of(connection: Connection, campaign_id: int) -> set[str]:
-    owned = planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id))
-    return set(connection.scalars(select(planned_run.c.run_key).where(owned)))
+    return set(connection.scalars(select(planned_run.c.run_key).where(_is_of(campaign_id))))
 
 
 def add_finished(connection: Connection, runs: Sequence[FinishedRun], source: str) -> None:
@@ -59,15 +59,33 @@ def add_finished(connection: Connection, runs: Sequence[FinishedRun], source: st
     insert_new(connection, kernel_launch, launches)
 
 
-def fill_in(connection: Connection, campaign_id: int, values: Mapping[str, Any]) -> None:
-    """Give every run of a campaign the parameters in `values`."""
-    query = select(planned_run.c.id, planned_run.c.parameters)
-    rows = connection.execute(
-        query.where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
-    )
-    if changes := [{"which": row.id, "parameters": {**row.parameters, **values}} for row in rows]:
+def update_statistics(connection: Connection) -> None:
+    """Until it has counted them again, PostgreSQL plans queries as for empty tables."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("ANALYZE campaign, benchmark, planned_run, run_result")
+
+
+def designs_of(connection: Connection, campaign_id: int) -> dict[int, dict[str, Any]]:
+    query = select(*planned_run.c["id", "parameters"]).where(_is_of(campaign_id))
+    return {row.id: row.parameters for row in connection.execute(query.order_by(planned_run.c.id))}
+
+
+def revise_designs(connection: Connection, designs: Mapping[int, Mapping[str, Any]]) -> None:
+    if designs:
         statement = update(planned_run).where(planned_run.c.id == bindparam("which"))
-        connection.execute(statement, changes)
+        connection.execute(statement, [{"which": n, "parameters": designs[n]} for n in designs])
+
+
+def remove_with_results(connection: Connection, campaign_id: int) -> None:
+    """Results that another campaign shares stay."""
+    keys = select(planned_run.c.run_key)
+    unshared = keys.where(_is_of(campaign_id)).except_(keys.where(~_is_of(campaign_id)))
+    connection.execute(delete(run_result).where(run_result.c.run_key.in_(unshared)))
+    campaigns.remove(connection, campaign_id)
+
+
+def _is_of(campaign_id: int) -> ColumnElement[bool]:
+    return planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id))
 
 
 def _figures(run: FinishedRun) -> Iterable[float | None]:

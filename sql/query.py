@@ -1,14 +1,22 @@
 """Runs a user's SQL so that the database itself refuses any change."""
 
+import json
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, exc
 
+from warpsweep.sql import views
 from warpsweep.sql.database import Database
 from warpsweep.sql.errors import StoreInputError
+
+EXAMPLES = Path(__file__).with_name("examples")
 
 _SQLITE_READING = {
     sqlite3.SQLITE_SELECT,
@@ -17,22 +25,73 @@ _SQLITE_READING = {
     sqlite3.SQLITE_RECURSIVE,
 }
 _SQLITE_READING_PRAGMAS = {"table_info", "table_xinfo", "table_list"}
+_SQLITE_STEPS_BETWEEN_SIGNALS = 100_000
+# Strings and comments are matched so that what looks like a quoted name in them is passed over.
+_QUOTED = re.compile(r"""'[^']*'|--.*|/\*(?s:.*?)\*/|"((?:[^"]|"")+)\"""")
+_ALIKE: dict[type, Any] = {
+    bool: int,
+    Decimal: float,
+    datetime: lambda time: time.isoformat(" ", "microseconds"),
+    dict: lambda value: json.dumps(value, separators=(",", ":")),
+}
 
 
 @contextmanager
-def read_only(database: Database, sql: str) -> Iterator[tuple[list[str], Iterator[Any]]]:
+def read_only(database: Database, sql: str) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
     """Yield the column names and the rows, which are fetched as they are read."""
     with database.read() as connection:
+        own = views.own_columns(connection)
         try:
             _forbid_writing(connection)
-            result = connection.execution_options(no_parameters=True).exec_driver_sql(sql)
-            if not result.returns_rows:
-                raise StoreInputError("the statement gives no rows; give one SELECT statement")
-            yield list(result.keys()), iter(result)
+            statement = _with_plain_names(sql, own, connection.dialect.name)
+            result = connection.execution_options(no_parameters=True).exec_driver_sql(statement)
+            with result:
+                if not result.returns_rows:
+                    raise StoreInputError("the statement gives no rows; give one SELECT statement")
+                header = [_spelled(name, own) for name in result.keys()]  # noqa: SIM118
+                yield header, alike(connection, iter(result))
         except exc.DBAPIError as error:
-            raise StoreInputError(_explain(str(error.orig).partition("\n")[0])) from error
+            if (cause := str(error.orig).partition("\n")[0]) == "interrupted":
+                raise KeyboardInterrupt from None
+            if error.connection_invalidated:
+                raise
+            raise StoreInputError(_explain(cause)) from error
         finally:
             connection.invalidate()  # its restrictions must not reach the pool
+
+
+def alike(connection: Connection, rows: Iterator[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """PostgreSQL's values as SQLite gives them."""
+    if connection.dialect.name == "sqlite":
+        return rows
+    return ([_ALIKE[type(v)](v) if type(v) in _ALIKE else v for v in row] for row in rows)
+
+
+def examples() -> dict[str, str]:
+    return {path.stem: path.read_text() for path in sorted(EXAMPLES.glob("*.sql"))}
+
+
+def _with_plain_names(sql: str, own: Mapping[str, views.OwnColumn], dialect: str) -> str:
+    """Makes "L1D" and "Run1 (ms)" name their columns, on both databases."""
+    columns: dict[str, str] = {}
+    for name, column in own.items():
+        for field in (field for field in column.owners if field.identifier == name):
+            columns[field.name.lower()] = name
+
+    def plain(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
+        name = columns.get(match[1].lower(), match[1])
+        # In double quotes, SQLite would take a misspelt name for a string.
+        return f'"{name}"' if dialect == "postgresql" or re.search('[`"]', name) else f"`{name}`"
+
+    return _QUOTED.sub(plain, sql)
+
+
+def _spelled(name: str, own: Mapping[str, views.OwnColumn]) -> str:
+    """A column is headed as its campaign spells it."""
+    first = own[name].first if name in own else None
+    return first.name if first and first.identifier == name else name
 
 
 def _forbid_writing(connection: Connection) -> None:
@@ -45,6 +104,7 @@ def _forbid_writing(connection: Connection) -> None:
     connection.exec_driver_sql("PRAGMA query_only = ON")
     driver: Any = connection.connection.driver_connection
     driver.set_authorizer(_authorize)
+    driver.set_progress_handler(lambda: None, _SQLITE_STEPS_BETWEEN_SIGNALS)  # lets Ctrl-C in
 
 
 def _authorize(action: int, subject: str | None, *_: object) -> int:
@@ -60,7 +120,10 @@ def _authorize(action: int, subject: str | None, *_: object) -> int:
 def _explain(cause: str) -> str:
     if any(words in cause for words in ("authoriz", "readonly", "read-only", "cannot modify")):
         return "query only reads, and this statement would write; give one SELECT statement"
+    if re.search(r"no such column|column .* does not exist", cause):
+        advice = '`warpsweep query "SELECT * FROM results LIMIT 1"` shows the columns'
+        return f"the query failed: {cause}. Text goes in 'single quotes'; {advice}"
     return (
-        f"the query failed: {cause}. It must be one SELECT statement; "
-        '`warpsweep query "SELECT * FROM results LIMIT 1"` shows the columns'
+        f"the query failed: {cause}. It must be one SELECT statement on the views campaigns, "
+        "runs, results, kernels, attempts, models and rankings"
     )

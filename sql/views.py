@@ -1,32 +1,167 @@
 """The views that users query. Their names and columns are a contract."""
 
-from sqlalchemy import Connection
+import itertools
+from dataclasses import dataclass, field
 
-_RUNS = """
-SELECT c.name AS campaign, b.name AS benchmark, p.run_key AS run, p.role, p.sampler, p.state,
-       CASE WHEN p.state = 'skipped' THEN 'infeasible' ELSE r.outcome END AS outcome,
-       r.ips, r.power_w, r.time_s, r.energy_j, r.instructions, r.cycles,
-       CASE WHEN p.state = 'skipped' THEN 'predicted' ELSE r.source END AS source,
-       r.reason, r.host, r.wall_s, r.peak_rss, r.finished_at, p.parameters, r.metrics
-FROM planned_run p
-JOIN benchmark b ON b.id = p.benchmark_id
-JOIN campaign c ON c.id = b.campaign_id
-LEFT JOIN run_result r ON r.run_key = p.run_key AND p.state IN ('ok', 'failed')
-"""
+from sqlalchemy import Connection, exc, select
 
-_VIEWS = {
-    "runs": _RUNS,
-    "results": f"{_RUNS} WHERE p.state IN ('ok', 'failed', 'skipped')",
+from warpsweep.sql.fields import Field, metrics_of, parameters_of
+from warpsweep.sql.schema import METRIC_COLUMNS, campaign
+
+MAX_OWN_COLUMNS = 1_000  # PostgreSQL allows a view 1,600 columns
+
+_VIEW_LOCK = 0x76696577
+_OWNERS = "JOIN benchmark b ON b.id = {}.benchmark_id JOIN campaign c ON c.id = b.campaign_id"
+_PLANNED = f"planned_run p {_OWNERS.format('p')}"
+_MODELS = f"model_version m {_OWNERS.format('m')}"
+_NAMES = {"campaign": "c.name", "benchmark": "b.name"}
+
+RUNS = f"{_PLANNED} LEFT JOIN run_result r ON r.run_key = p.run_key AND p.state IN ('ok', 'failed')"
+IS_FINISHED = "p.state IN ('ok', 'failed', 'skipped')"
+RUN_COLUMNS = {
+    **_NAMES,
+    "run": "p.run_key",
+    **{name: f"p.{name}" for name in ("role", "sampler", "state")},
+    "outcome": "CASE WHEN p.state = 'skipped' THEN 'infeasible' ELSE r.outcome END",
+    **{name: f"r.{name}" for name in METRIC_COLUMNS},
+    "source": "CASE WHEN p.state = 'skipped' THEN 'predicted' ELSE r.source END",
+    **{name: f"r.{name}" for name in ("reason", "host", "wall_s", "peak_rss", "finished_at")},
 }
 
 
+@dataclass(frozen=True)
+class _View:
+    columns: dict[str, str]
+    rows: str
+    own: tuple[str, ...] = ()  # the kinds of a campaign's own fields that follow its columns
+
+
+@dataclass
+class OwnColumn:
+    """One column for the like-named fields of all campaigns."""
+
+    first: Field
+    owners: dict[Field, list[int]] = field(default_factory=dict)
+
+
+def own_columns(connection: Connection) -> dict[str, OwnColumn]:
+    """The first campaign to use a name keeps it, so a later one never changes a column."""
+    taken = {name for view in _views("sqlite").values() if view.own for name in view.columns}
+    columns: dict[str, OwnColumn] = {}
+    query = select(*campaign.c["id", "facts", "definition"]).order_by(campaign.c.id)
+    for owner, facts, definition in connection.execute(query):
+        used = set(taken)
+        for own in (*parameters_of(facts), *metrics_of(facts, definition)):
+            name = _free_name(own, used, columns)
+            used.add(name)
+            if name in columns or len(columns) < MAX_OWN_COLUMNS:
+                columns.setdefault(name, OwnColumn(own)).owners.setdefault(own, []).append(owner)
+    return columns
+
+
 def drop(connection: Connection) -> None:
-    for name in _VIEWS:
+    for name in _views("sqlite"):
         connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")
 
 
 def refresh(connection: Connection) -> None:
-    """Make the views anew. Call it whenever a campaign is added or changed."""
-    drop(connection)
-    for name, query in _VIEWS.items():
-        connection.exec_driver_sql(f"CREATE VIEW {name} AS {query}")
+    """Bring the views up to date. Call it whenever a campaign is added or changed."""
+    dialect = connection.dialect.name
+
+    def run(sql: str) -> None:
+        connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+
+    if dialect == "postgresql":
+        run(f"SELECT pg_advisory_xact_lock({_VIEW_LOCK})")
+    own = own_columns(connection)
+    for name, view in _views(dialect).items():
+        added = {n: _expression(c, dialect) for n, c in own.items() if c.first.kind in view.own}
+        columns = ", ".join(f'{sql} AS "{n}"' for n, sql in (view.columns | added).items())
+        definition = f"VIEW {name} AS SELECT {columns} FROM {view.rows}"
+        if dialect == "postgresql":
+            try:  # this keeps users' grants and their own views, but can only add columns
+                with connection.begin_nested():
+                    run(f"CREATE OR REPLACE {definition}")
+                continue
+            except exc.ProgrammingError:
+                pass
+        run(f"DROP VIEW IF EXISTS {name}")
+        run(f"CREATE {definition}")
+
+
+def _free_name(own: Field, used: set[str], columns: dict[str, OwnColumn]) -> str:
+    plain = own.identifier
+    longer = f"{plain}_{'text' if own.is_text else own.kind}"
+    return next(
+        name
+        for name in itertools.chain([plain, longer], (f"{plain}_{n}" for n in itertools.count(2)))
+        if name not in used
+        and (first := columns[name].first if name in columns else own).kind == own.kind
+        and first.is_text == own.is_text
+    )
+
+
+def _expression(column: OwnColumn, dialect: str) -> str:
+    cases = (
+        f"WHEN c.id IN ({', '.join(map(str, owners))}) THEN {own.sql(dialect)}"
+        for own, owners in column.owners.items()
+    )
+    # The outer cast lets SQLite, like PostgreSQL, compare a number with '16'.
+    kind = "TEXT" if column.first.is_text else "DOUBLE PRECISION"
+    return f"CAST(CASE {' '.join(cases)} END AS {kind})"
+
+
+def _views(dialect: str) -> dict[str, _View]:
+    def columns(table: str, names: str) -> dict[str, str]:
+        return {name: f"{table}.{name}" for name in names.split()}
+
+    def json(column: str) -> str:
+        """PostgreSQL can compare and group only jsonb."""
+        return f"CAST({column} AS jsonb)" if dialect == "postgresql" else column
+
+    def count(condition: str) -> str:
+        rows = "planned_run p JOIN benchmark b ON b.id = p.benchmark_id"
+        return f"(SELECT count(*) FROM {rows} WHERE b.campaign_id = c.id{condition})"
+
+    run = _NAMES | {"run": "p.run_key"}
+    runs = RUN_COLUMNS | {"parameters": json("p.parameters"), "metrics": json("r.metrics")}
+    model = _NAMES | columns("m", "target version in_use")
+    figures = ("instructions", "cycles", "occupancy_pct", "power_w")
+    return {
+        "campaigns": _View(
+            {
+                "campaign": "c.name",
+                **columns("c", "source state created_at"),
+                "benchmarks": "(SELECT count(*) FROM benchmark b WHERE b.campaign_id = c.id)",
+                "planned": count(""),
+                "ok": count(" AND p.state = 'ok'"),
+                "failed": count(" AND p.state IN ('failed', 'skipped')"),
+            },
+            "campaign c",
+        ),
+        "runs": _View(runs, RUNS, ("parameter", "metric")),
+        "results": _View(runs, f"{RUNS} WHERE {IS_FINISHED}", ("parameter", "metric")),
+        "kernels": _View(
+            run
+            | {"launch": "k.launch", "kernel": "k.name"}
+            | {name: Field(name, "kernel").sql(dialect) for name in figures}
+            | {"metrics": json("k.metrics")},
+            f"{_PLANNED} JOIN kernel_launch k ON k.run_key = p.run_key WHERE {IS_FINISHED}",
+            ("parameter",),
+        ),
+        "attempts": _View(
+            run
+            | columns("a", "host started_at ended_at outcome reason wall_s peak_rss time_limit_s"),
+            f"{_PLANNED} JOIN attempt a ON a.planned_run_id = p.id",
+            ("parameter",),
+        ),
+        "models": _View(
+            model
+            | columns("m", "learner training_rows holdout_rows error_pct error_from created_at"),
+            _MODELS,
+        ),
+        "rankings": _View(
+            model | columns("n", "place parameter other percent low high"),
+            f"{_MODELS} JOIN ranking n ON n.model_version_id = m.id",
+        ),
+    }

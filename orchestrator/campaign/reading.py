@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.campaign.fields import Section
 from warpsweep.campaign.spec import CampaignSpec
+from warpsweep.campaign.suite_spec import SuitesFile
 from warpsweep.errors import InputError, suggestion
 from warpsweep.workers.text import decode
 
@@ -26,7 +27,7 @@ class _ClusterFile(Section):
 
 def read_campaign(path: Path) -> CampaignSpec:
     text = read_text(path)
-    document = _parse(path, text)
+    document = _with_suites(_parse(path, text), path, text)
     folder = path.absolute().parent
     return _validate(CampaignSpec, document | {"folder": str(folder)}, path, text)
 
@@ -48,6 +49,22 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB; check the path")
     return decode(data)
+
+
+def _with_suites(document: dict[str, Any], path: Path, text: str) -> dict[str, Any]:
+    """Each suite's benchmarks follow those that are written out."""
+    if "suites" not in document:
+        return document
+    from warpsweep.importing.accelsim.suites import benchmarks_of
+
+    suites = _validate(SuitesFile, {"suites": document.pop("suites")}, path, text).suites
+    listed = document.setdefault("benchmarks", [])
+    for suite in suites if isinstance(listed, list) else ():
+        try:
+            listed += benchmarks_of(suite)
+        except InputError as error:
+            raise InputError(f"{path}: suite {suite.name}: {error}") from None
+    return document
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Json
-from warpsweep.console import out, out_json, say
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name
+from warpsweep.console import out, out_json, say, warn
+from warpsweep.errors import InputError
 
 app = typer.Typer()
-PANEL = "Bring results in"
+PANEL = "Bring results in, and move them"
 
 
 def _repeatable(help_text: str) -> object:
@@ -49,6 +50,9 @@ def import_(
         float | None,
         typer.Option(min=10, max=1e5, metavar="MHZ", help="The clock of a get_stats.py table."),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard what was imported under this name before.")
+    ] = False,
     json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
@@ -69,6 +73,7 @@ def import_(
         decimal=decimal,
         capped=capped,
         core_mhz=core_mhz,
+        replace=replace,
     )
     done = import_runs(db, request)
     for note in done.notes:
@@ -84,3 +89,46 @@ def import_(
         more = f" and {len(names) - 30} more" if len(names) > 30 else ""
         out(f"{part}: {', '.join(names[:30]) or 'none varies'}{more}")
     return None
+
+
+@app.command(rich_help_panel=PANEL)
+def export(
+    name: Name,
+    path: Annotated[Path, typer.Option("--out", metavar="FILE", help="A new SQLite file.")],
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Write a campaign whole, with its attempts and models, as a database of its own."""
+    from warpsweep.querying import moving
+    from warpsweep.sql.database import Database
+
+    with Database(db) as database:
+        copied = moving.export(database, name, path)
+    out(f"{path}: {copied.runs} runs and {copied.models} models of {name}")
+
+
+@app.command(rich_help_panel=PANEL)
+def merge(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="An export, or any other database.")
+    ],
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--campaign", metavar="NAME", help="Only this one; may be repeated."),
+    ] = None,
+    new_name: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Its name in this database.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Copy another database's campaigns into this one. Merging twice adds nothing."""
+    from warpsweep.querying import moving
+    from warpsweep.sql.database import Database, exists
+
+    if not exists(source):
+        raise InputError(f"there is no database at {source}; check the path")
+    with Database(source) as database:
+        done = moving.merge(database, db, names or (), new_name)
+    for name, copied in done.items():
+        out(f"{name}: {copied.runs} runs and {copied.models} models added")
+        if copied.disputed:
+            warn(f"{copied.disputed} runs of {name} ended otherwise here; those results stand")

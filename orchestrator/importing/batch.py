@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from warpsweep.errors import InputError, suggestion
 from warpsweep.space.space import Parameter
 from warpsweep.space.units import Design
+from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.workers.job import Outcome
 
 
@@ -24,6 +26,14 @@ class Request:
     decimal: str | None = None
     capped: bool = False  # whether runs that reached a cap count as successes
     core_mhz: float | None = None
+    replace: bool = False
+
+
+class Earlier(NamedTuple):
+    """The campaign that an import adds to."""
+
+    stored: StoredCampaign
+    designs: Mapping[int, Design]  # of its runs, if they came from logs
 
 
 class Run(NamedTuple):
@@ -49,9 +59,18 @@ class Batch:
     is_gpu: bool = False
     fixed: Mapping[str, Any] = field(default_factory=dict)  # named parameters that it lacks
     needs: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    options: dict[str, str] = field(default_factory=dict)  # those that all of its runs share
-    filled_in: Design = field(default_factory=dict)  # new parameters, as earlier runs had them
+    options: Design = field(default_factory=dict)  # those that all of its runs share
+    ignored: list[str] = field(default_factory=list)
+    revised: Mapping[int, Design] = field(default_factory=dict)  # earlier runs' new designs
     notes: list[str] = field(default_factory=list)
+
+
+def targets_among(request: Request, known: Sequence[str], usual: Sequence[str]) -> list[str]:
+    """For a source that names its metrics itself."""
+    by_folded = {name.casefold(): name for name in known}
+    for name in (name for name in request.targets if name.casefold() not in by_folded):
+        raise InputError(f"no run in {request.path} has {name!r}; {suggestion(name, known)}")
+    return [by_folded[name.casefold()] for name in request.targets] or list(usual)
 
 
 def with_derived(metrics: dict[str, float]) -> dict[str, float]:

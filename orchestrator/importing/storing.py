@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -47,9 +48,13 @@ def store(
     done = Imported(stored.name, parameters=varied, targets=facts.targets, notes=batch.notes)
     owners = _Benchmarks(connection, stored, batch.notes)
     usable = {Outcome.OK, Outcome.LIMIT} if stored.definition["capped"] else {Outcome.OK}
-    rows = _new_rows(batch, owners, bulk.keys_of(connection, stored.id), usable, done)
+    known = bulk.keys_of(connection, stored.id)
+    rows = _new_rows(batch, owners, known, usable, done)
     while part := list(islice(rows, RUNS_AT_A_TIME)):
         bulk.add_finished(connection, part, SOURCE)
+    # By this count, an import that began meanwhile sees that the campaign has changed.
+    counted = stored.definition | {"runs": len(known) + done.added}
+    campaigns.change(connection, stored.id, definition=counted)
     needs = {owners.ids[name]: kernels for name, kernels in batch.needs.items()}
     for benchmark in campaigns.benchmarks(connection, stored.id):
         done.benchmarks.append(benchmark.name)
@@ -57,6 +62,8 @@ def store(
             kernels = merged(needs[benchmark.id], benchmark.needs)
             campaigns.set_needs(connection, benchmark.id, kernels)
     views.refresh(connection)
+    if done.added >= RUNS_AT_A_TIME:
+        bulk.update_statistics(connection)
     return done
 
 
@@ -64,17 +71,16 @@ def _facts(batch: Batch, earlier: StoredCampaign | None) -> Facts:
     if earlier is None:
         facts = Facts(Space(batch.parameters), batch.targets)
     else:
-        facts = Facts.from_json(earlier.facts)
-        _require_same(earlier, "parameters", [*facts.space.parameters, *batch.filled_in], batch)
-        had = facts.space.parameters
-        order = {name: place for place, name in enumerate(had)}
-        parameters = [
-            had[p.name].including(p.values) if p.name in had else p
-            for p in sorted(batch.parameters, key=lambda p: order.get(p.name, len(order)))
-        ]
+        facts, parameters = Facts.from_json(earlier.facts), batch.parameters
+        if batch.kind != "logs":  # whose parameters are chosen anew from all the runs
+            _require_same(earlier, "parameters", list(facts.space.parameters), batch)
+            values = {parameter.name: parameter.values for parameter in parameters}
+            parameters = [had.including(values[had.name]) for had in facts.space]
         targets = list(dict.fromkeys([*facts.targets, *batch.targets]))
         facts = replace(facts, space=Space(parameters), targets=targets)
-    core = facts.core or (Core.of(facts.space, batch.fixed) if batch.needs else None)
+    core = facts.core
+    if (batch.needs and not core) or (core and batch.kind == "logs"):
+        core = Core.of(facts.space, batch.fixed)
     return replace(facts, is_gpu=facts.is_gpu or batch.is_gpu, core=core)
 
 
@@ -85,7 +91,7 @@ def _require_same(earlier: StoredCampaign, what: str, had: list[str], batch: Bat
         how = f"also have {', '.join(extra[:8])}" if extra else f"lack {', '.join(missing[:8])}"
         raise InputError(
             f"these runs' {what} are not those of {earlier.name}: they {how}; "
-            "mend the columns or --ignore, or import under another --campaign"
+            "mend the columns, give another --campaign, or start it anew with --replace"
         )
 
 
@@ -96,13 +102,13 @@ def _campaign(
     facts: Facts,
     earlier: StoredCampaign | None,
 ) -> StoredCampaign:
-    before = earlier.definition if earlier else {"capped": request.capped}
+    before: dict[str, Any] = earlier.definition if earlier else {"capped": request.capped}
     if earlier and batch.kind == "table":
         # With other results the same rows would have other ids, and be added again.
         _require_same(earlier, "results", list(before["metrics"]), batch)
     if request.capped and not before["capped"]:
         raise InputError(
-            f"{request.campaign} was imported without --capped; import under another --campaign"
+            f"{request.campaign} was imported without --capped; start it anew with --replace"
         )
     definition = {
         "name": request.campaign,
@@ -110,14 +116,14 @@ def _campaign(
         "files": list(dict.fromkeys([*before.get("files", []), str(request.path.absolute())])),
         "metrics": before.get("metrics", {}) | batch.metrics,
         "options": batch.options,
+        "ignored": batch.ignored,
         "capped": before["capped"],
     }
     if earlier is None:
         name = request.campaign
         return campaigns.create(connection, name, SOURCE, definition, facts.to_json(), "finished")
     campaigns.change(connection, earlier.id, definition=definition, facts=facts.to_json())
-    if batch.filled_in:
-        bulk.fill_in(connection, earlier.id, batch.filled_in)
+    bulk.revise_designs(connection, batch.revised)
     return campaigns.get(connection, earlier.name)
 
 
@@ -151,9 +157,19 @@ def _new_rows(
             done.already_there += 1
             continue
         state = "ok" if run.outcome in usable else "failed"
-        place = (owners.id_of(run.benchmark), key, run.role, len(known) + done.added, state)
-        ending = (run.outcome.value, run.reason, design, metrics, run.metrics, run.launches)
-        yield bulk.FinishedRun(*place, *ending)
+        yield bulk.FinishedRun(
+            owners.id_of(run.benchmark),
+            key,
+            run.role,
+            len(known) + done.added,
+            state,
+            str(run.outcome),
+            run.reason,
+            design,
+            metrics,
+            run.metrics,
+            run.launches,
+        )
         done.added += 1
         done.failed += state == "failed"
     if repeats := seen.total() - len(seen):

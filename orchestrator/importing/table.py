@@ -16,8 +16,8 @@ from warpsweep.space.presets import GTX480, KNOBS, PRESETS
 from warpsweep.space.space import Parameter
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.schema import METRIC_COLUMNS
-from warpsweep.tables.cells import split_heading
-from warpsweep.tables.sheet import RESULT_UNITS, Column, Sheet
+from warpsweep.tables.cells import RESULT_UNITS, split_heading
+from warpsweep.tables.sheet import Column, Sheet
 from warpsweep.workers.job import Outcome
 
 _ROLES = {"train", "holdout", "validation"}
@@ -94,7 +94,7 @@ class _Reader:
                 chosen[name] = column
         if others := [name for name in chosen if name not in targets]:
             self.notes.append(f"kept as results, not as parameters: {', '.join(others)}")
-        units, metrics = {}, {}
+        units, metrics = dict[str, str | None](), dict[str, Cells]()
         for name, column in chosen.items():
             unit = RESULT_UNITS.get(name) or self.metric_units.get(name) or split_heading(name)[1]
             numbers, units[name] = self.sheet.numbers(column, unit)

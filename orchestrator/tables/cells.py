@@ -12,18 +12,30 @@ BLANKS = {
     *("null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 }
 MULTIPLIERS = ("K", "M", "G")
+RESULT_UNITS = {"ips": "IPS", "power_w": "W", "time_s": "s", "energy_j": "J"}
 
 # Units of results, beside those of parameters: each with its base unit and its size in that.
-_RESULT_UNITS = {
-    **{"W": ("W", 1), "mW": ("W", 1e-3), "kW": ("W", 1e3), "%": ("%", 1)},
-    **{"J": ("J", 1), "mJ": ("J", 1e-3), "uJ": ("J", 1e-6), "nJ": ("J", 1e-9), "kJ": ("J", 1e3)},
-    **{"IPS": ("IPS", 1), "MIPS": ("IPS", 1e6), "GIPS": ("IPS", 1e9)},
+_SIZES = {
+    "W": ("W", 1),
+    "mW": ("W", 1e-3),
+    "kW": ("W", 1e3),
+    "%": ("%", 1),
+    "J": ("J", 1),
+    "mJ": ("J", 1e-3),
+    "uJ": ("J", 1e-6),
+    "nJ": ("J", 1e-9),
+    "kJ": ("J", 1e3),
+    "IPS": ("IPS", 1),
+    "MIPS": ("IPS", 1e6),
+    "GIPS": ("IPS", 1e9),
 }
-_SPELLINGS = {unit.lower(): unit for unit in _RESULT_UNITS} | {"watts": "W", "seconds": "s"}
+_SPELLINGS = {unit.lower(): unit for unit in _SIZES} | {"watts": "W", "seconds": "s"}
 _CELL = re.compile(
     r"([+-]?)([.,]?\d(?:[\d.,' ]{0,60}\d)?\.?)([eE][+-]?\d{1,3})?(?:( ?)([A-Za-z%][A-Za-z/]*))?",
     re.ASCII,
 )
+# Most cells: a decimal point that cannot be one that groups thousands.
+_PLAIN = re.compile(r"-?\d{1,20}\.(?:\d\d?|\d{4,30})", re.ASCII)
 _PLAIN_SIGNS = str.maketrans(
     dict(zip("\u2212\u2013\u00a0\u202f\u2009\u2019\u00b5\u03bc", "--   'uu", strict=True))
 )
@@ -49,6 +61,8 @@ def quantity(cell: object) -> Quantity | None:
     if not isinstance(cell, str):
         is_number = isinstance(cell, int | float) and abs(cell) < 1e308
         return Quantity(cell, cell) if is_number else None  # type: ignore[arg-type]
+    if _PLAIN.fullmatch(cell):
+        return Quantity(float(cell), None)
     match = _CELL.fullmatch(cell if cell.isascii() else cell.translate(_PLAIN_SIGNS))
     if not match:
         return None
@@ -86,8 +100,8 @@ def scale(written: str, wanted: str) -> float | None:
     """How many `wanted` make one `written`; None if they measure different things."""
     if written == wanted:
         return 1
-    if written in _RESULT_UNITS and wanted in _RESULT_UNITS:
-        (base, size), (wanted_base, wanted_size) = _RESULT_UNITS[written], _RESULT_UNITS[wanted]
+    if written in _SIZES and wanted in _SIZES:
+        (base, size), (wanted_base, wanted_size) = _SIZES[written], _SIZES[wanted]
         return size / wanted_size if base == wanted_base else None
     try:
         return units.to_number(f"1 {written}", units.known_unit(wanted))

@@ -95,7 +95,7 @@ def header_index(rows: Sequence[Row], places: Sequence[int]) -> int | None:
     body = filled[len(filled) // 2 :]
     used = sorted(i for i in set().union(*body) if 2 * sum(i in row for row in body) > len(body))
     spanned = set(used[1:] or used)  # an index has no heading
-    worded = []
+    worded: list[int] = []
     for index, row in enumerate(rows):
         numbers = sum(bool(quantity(_heading(cell))) for cell in row)
         if spanned <= filled[index] and 2 * numbers >= len(filled[index]):

@@ -10,6 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from warpsweep.errors import InputError, suggestion
 from warpsweep.tables.delimited import read_delimited
 from warpsweep.tables.layout import check_shape, from_grid, tidied
@@ -44,6 +46,16 @@ def from_columns(path: Path, columns: Mapping[Any, Iterable[Any]]) -> Sheet:
     return tidied(Sheet(str(path), read, range(1, max(lengths, default=0) + 1), "row"))
 
 
+def from_frame(path: Path, frame: pd.DataFrame) -> Sheet:
+    """An index with a name is a column, as it is after `set_index`."""
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    check_shape(path, *frame.shape)
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise InputError(f"{path} has two columns named {name!r}; rename one")
+    cells = frame.astype(object).where(frame.notna(), None)
+    return from_columns(path, {name: cells[name].tolist() for name in cells.columns})
+
+
 def _cell(value: object) -> str | int | float:
     if isinstance(value, bool):
         return str(value).lower()
@@ -62,7 +74,7 @@ def _workbook(path: Path, data: bytes, name: str | None) -> Sheet:
         try:
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]
+                sheet.reset_dimensions()
             return from_grid(path, _worksheet_rows(_worksheet(path, book.worksheets, name)))
         except (*DAMAGE, KeyError, ValueError, TypeError, SyntaxError) as error:
             raise InputError(f"{path} is not a sound workbook ({error}); save it again") from None

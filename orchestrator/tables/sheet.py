@@ -15,6 +15,7 @@ from warpsweep.errors import InputError, suggestion
 from warpsweep.space.presets import KNOBS
 from warpsweep.tables.cells import (
     MULTIPLIERS,
+    RESULT_UNITS,
     Quantity,
     is_blank,
     quantity,
@@ -23,7 +24,6 @@ from warpsweep.tables.cells import (
 )
 from warpsweep.tables.writing import unguarded
 
-RESULT_UNITS = {"ips": "IPS", "power_w": "W", "time_s": "s", "energy_j": "J"}
 USUAL_UNITS = {name: knob.unit for name, knob in KNOBS.items() if knob.unit} | RESULT_UNITS
 
 Number = int | float | None
@@ -149,13 +149,13 @@ class Sheet:
         written = list(dict.fromkeys(q.unit for q in column.quantities if q and q.unit))
         if not written:
             return None
+        in_doubt = len(written) > 1 or scale(written[0], "B") or written[0] in MULTIPLIERS
         for code, read in enumerate(column.quantities):
-            if read and not read.unit and any(read[:2]):
-                if len(written) > 1 or scale(written[0], "B") or written[0] in MULTIPLIERS:
-                    raise NotNumbersError(
-                        f"{self.where(column, code)} is {column.cells[code]!r} with no unit, "
-                        f"and other cells are in {written[0]}; give every cell its unit"
-                    )
+            if in_doubt and read and not read.unit and any(read[:2]):
+                raise NotNumbersError(
+                    f"{self.where(column, code)} is {column.cells[code]!r} with no unit, "
+                    f"and other cells are in {written[0]}; give every cell its unit"
+                )
         return min(written, key=lambda unit: scale(unit, written[0]) or np.inf)
 
     def _decimal_mark(self, column: Column) -> str:

@@ -1,0 +1,1 @@
+"""The files of Accel-Sim's job scripts: tables of statistics, and benchmark suites."""

@@ -1,0 +1,1 @@
+"""Folders of GPGPU-Sim and Accel-Sim logs."""

@@ -1,0 +1,172 @@
+"""Makes one campaign's runs of a folder's logs, and of those that it was given before."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from warpsweep.campaign.parameters import MAX_PARAMETERS
+from warpsweep.errors import InputError, suggestion
+from warpsweep.importing.batch import Batch, Earlier, Request, Run, targets_among, with_derived
+from warpsweep.importing.logs import files, reading
+from warpsweep.importing.logs.power import attach_reports
+from warpsweep.importing.logs.reading import ReadLog
+from warpsweep.importing.logs.settings import choose_parameters, column_name, tabulate
+from warpsweep.space.occupancy import merged
+from warpsweep.space.space import Parameter
+from warpsweep.space.units import Design, Value
+from warpsweep.workers.job import Outcome
+
+MAX_KEPT_LAUNCHES = 500_000
+# One program on one input runs much the same number of instructions on every design.
+OTHER_INPUT_FACTOR = 1.2
+LISTED_FILES = 5
+
+
+def read_logs(request: Request, earlier: Earlier | None) -> Batch:
+    notes: list[str] = []
+    logs = _read_all(request, notes)
+    before = earlier.stored.definition if earlier else {}
+    old = {key: design for key, design in (earlier.designs if earlier else {}).items() if design}
+    designed = [log for log in logs if log.settings]
+    if not designed and not old:
+        raise InputError(
+            f"no log in {request.path} gets as far as echoing its options; "
+            f"`warpsweep parse {logs[0].path}` says why"
+        )
+    settings = [before["options"] | design for design in old.values()]
+    columns = tabulate(settings + [log.settings for log in designed])
+    ignored = [*before.get("ignored", ()), *(_setting(name, columns) for name in request.ignore)]
+    parameters = choose_parameters(columns, ignored, notes)
+    held = {parameter.name for parameter in parameters}
+    shared = {n: v[0] for n, v in columns.items() if n not in held and len(set(v)) == 1}
+    stored = {name: values for name, values in columns.items() if name not in shared}
+    designs = [dict(zip(stored, row, strict=True)) for row in zip(*stored.values(), strict=True)]
+    by_path = {log.path: design for log, design in zip(designed, designs[len(old) :], strict=True)}
+    runs = [_run(log, by_path.get(log.path, {})) for log in logs]
+    _check_design(request, parameters, designs, columns, notes)
+    known = list(dict.fromkeys(["ips", *(name for run in runs for name in run.metrics)]))
+    return Batch(
+        kind="logs",
+        runs=runs,
+        parameters=parameters,
+        targets=targets_among(request, known, [n for n in ("ips", "power_w") if n in known]),
+        is_gpu=True,
+        needs=_needs(logs),
+        options=shared,
+        ignored=list(dict.fromkeys(ignored)),
+        revised={key: new for key, new in zip(old, designs, strict=False) if new != old[key]},
+        notes=notes + _mixed_inputs(logs),
+    )
+
+
+def _read_all(request: Request, notes: list[str]) -> list[ReadLog]:
+    found = files.find(request.path)
+    logs, launches = [], 0
+    for path in found.logs:
+        try:
+            logs.append(log := reading.read(path, request.benchmark))
+        except OSError as error:
+            found.unreadable.append(f"{path} ({error.strerror or error})")
+            continue
+        if (launches := launches + len(log.result.launches)) > MAX_KEPT_LAUNCHES:
+            raise InputError(
+                f"{request.path} is over the limit of {MAX_KEPT_LAUNCHES:,} kernel launches; "
+                "import its folders one at a time"
+            )
+    if not logs:
+        why = f"cannot read {found.unreadable[0]}" if found.unreadable else "for a table, name it"
+        raise InputError(f"{request.path} holds no GPGPU-Sim or Accel-Sim log; {why}")
+    if not request.path.is_dir():
+        beside = (p for p in request.path.parent.iterdir() if "power" in p.name and p.is_file())
+        notes += ["power reports are read only when a folder is imported"] * any(beside)
+    unused = attach_reports(logs, found.reports)
+    distinct = list(
+        {(log.benchmark, log.result.outcome, _content(log)): log for log in logs}.values()
+    )
+    remarks: dict[str, Sequence[object]] = {
+        "could not be read, and left out": found.unreadable,
+        "not logs of the simulator, and left out": found.others,
+        "power reports that belong to no one log for certain, and left out": unused,
+        "logs that end before their options do, kept as failures with no parameters": [
+            log.path for log in distinct if not log.settings
+        ],
+    }
+    notes += [f"{what}: {_some(request.path, paths)}" for what, paths in remarks.items() if paths]
+    if len(distinct) < len(logs):
+        notes.append(f"{len(logs) - len(distinct)} logs repeat another's run, and count once")
+    return distinct
+
+
+def _some(root: Path, paths: Sequence[object]) -> str:
+    names = [str(path).removeprefix(f"{root}/") for path in paths[:LISTED_FILES]]
+    more = f" and {len(paths) - LISTED_FILES} more" if len(paths) > LISTED_FILES else ""
+    return ", ".join(names) + more
+
+
+def _content(log: ReadLog) -> str:
+    return f"{log.fingerprint} {log.result.metrics.get('power_w')}"
+
+
+def _run(log: ReadLog, design: Design) -> Run:
+    result = log.result
+    reason = f"{result.reason} ({log.path})" if result.reason else str(log.path)
+    return Run(
+        log.benchmark,
+        design,
+        result.outcome,
+        with_derived(result.metrics),
+        reason.encode(errors="replace").decode(),
+        launches=result.launches,
+        content=_content(log),
+    )
+
+
+def _setting(typed: str, columns: Mapping[str, object]) -> str:
+    by_folded = {name.casefold(): name for name in columns}
+    if name := by_folded.get(column_name(typed).casefold()):
+        return name
+    raise InputError(f"--ignore: the logs have no option {typed!r}; {suggestion(typed, columns)}")
+
+
+def _check_design(
+    request: Request,
+    parameters: Sequence[Parameter],
+    designs: Sequence[Design],
+    columns: Mapping[str, Sequence[Value]],
+    notes: list[str],
+) -> None:
+    varied = [parameter.name for parameter in parameters if parameter.varies]
+    if len(parameters) > MAX_PARAMETERS:
+        raise InputError(
+            f"the logs in {request.path} differ in {len(varied)} options, over the limit of "
+            f"{MAX_PARAMETERS}; import each GPU's logs as a campaign of its own"
+        )
+    count = len({tuple(design.values()) for design in designs})
+    if varied and count <= len(varied):
+        notes.append(
+            f"{len(varied)} parameters vary over only {count} designs, so a model cannot tell "
+            "their effects apart"
+        )
+    if "L1D" in varied and 1 in columns.get("gpgpu_adaptive_cache_config", ()):
+        notes.append("where -gpgpu_adaptive_cache_config is 1, the simulator overrode L1D")
+
+
+def _needs(logs: Sequence[ReadLog]) -> dict[str, list[dict[str, Any]]]:
+    needs: dict[str, list[dict[str, Any]]] = {}
+    for log in (log for log in logs if log.result.needs):
+        needs[log.benchmark] = merged(needs.get(log.benchmark, []), log.result.needs)
+    return needs
+
+
+def _mixed_inputs(logs: Sequence[ReadLog]) -> list[str]:
+    """A log does not echo the program's arguments."""
+    sizes = defaultdict(list)
+    for log in (log for log in logs if log.result.outcome == Outcome.OK):
+        sizes[log.benchmark].append((log.result.metrics["instructions"], str(log.path)))
+    return [
+        f"{name} may mix inputs: {min(counts)[1]} ran {min(counts)[0]:,.0f} instructions and "
+        f"{max(counts)[1]} ran {max(counts)[0]:,.0f}. Import each input with its own --benchmark"
+        for name, counts in sizes.items()
+        if max(counts)[0] > OTHER_INPUT_FACTOR * min(counts)[0]
+    ]

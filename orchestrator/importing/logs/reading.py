@@ -1,0 +1,95 @@
+"""What one log says: its benchmark, its settings and its result."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from warpsweep.importing.accelsim.names import benchmark_name
+from warpsweep.importing.columns import MAX_NAME_CHARS
+from warpsweep.importing.logs.files import JOB_OUTPUT, error_files, plain_name
+from warpsweep.importing.logs.settings import settings_of
+from warpsweep.space.units import Design
+from warpsweep.workers.gpgpusim.log import Log, read_log
+from warpsweep.workers.gpgpusim.verdict import judge
+from warpsweep.workers.job import Result
+from warpsweep.workers.text import chunks
+
+UNKNOWN = "unknown"
+
+_CLUES = {
+    "program": re.compile(r"self exe links to: (.+)"),
+    "trace": re.compile(r"Processing kernel \S*/([^/\s]+)/([^/\s]+)/traces/kernel"),
+    "simulator": re.compile(r"Simulator Version (\S+)(?: +\[build (?:\S*commit-)?(\w[^\]\s]*))?"),
+}
+_NAMELESS = {"a.out", "main", "test", "run", "app"}
+
+
+@dataclass
+class ReadLog:
+    path: Path
+    benchmark: str
+    settings: Design  # empty if the log ends before it has echoed them all
+    result: Result
+    has_power: bool
+    fingerprint: str  # the same for a copy of the log, and for a repeat of its run
+
+
+def read(path: Path, benchmark: str | None) -> ReadLog:
+    clues: dict[str, re.Match[str]] = {}
+    text = hashlib.sha256()
+
+    def listen(chunk: str) -> None:
+        if not clues.keys() & {"program", "trace"}:
+            text.update(chunk.encode())
+            found = {name: pattern.search(chunk) for name, pattern in _CLUES.items()}
+            clues.update({name: match for name, match in found.items() if match})
+
+    log = read_log(path, listen)
+    for errors in error_files(path):
+        told = Log()
+        for chunk in chunks(errors):
+            told.feed(chunk)
+        log.fatal = told.fatal | log.fatal
+    result = judge(log)
+    if log.options.get("-gpgpu_ignore_resources_limitation", "0") != "0":
+        result.needs = []  # such a run says nothing of what fits
+    settings = settings_of(log.options) if _has_whole_echo(log) else {}
+    if settings and "simulator" in clues:
+        settings["simulator"] = " ".join(filter(None, clues["simulator"].groups()))
+    counts = [result.metrics.get(name) for name in ("instructions", "cycles", "kernels")]
+    content = json.dumps([settings or text.hexdigest(), counts], sort_keys=True)
+    name = benchmark or _in_run_tree(path) or _named_within(clues, log)
+    return ReadLog(
+        path,
+        "".join(c if c.isprintable() else "_" for c in name)[:MAX_NAME_CHARS],
+        settings,
+        result,
+        log.options.get("-power_simulation_enabled", "0") != "0",
+        hashlib.sha256(content.encode()).hexdigest(),
+    )
+
+
+def _has_whole_echo(log: Log) -> bool:
+    """The clocks are printed after it. A bad cache string aborts between the two."""
+    return bool(log.options and (log.core_mhz or (log.fatal and len(log.options) > 100)))
+
+
+def _in_run_tree(path: Path) -> str | None:
+    """Accel-Sim's layout is sim_run_*/app/arguments/config/app-arguments.build.oJOB."""
+    *above, app, arguments, _, _ = ("", "", "", *path.absolute().parts)
+    name = plain_name(path)
+    is_named_so = JOB_OUTPUT.fullmatch(name) and f"-{arguments}." in name
+    in_tree = above and above[-1].startswith("sim_run")
+    return benchmark_name(app, arguments) if is_named_so or in_tree else None
+
+
+def _named_within(clues: dict[str, re.Match[str]], log: Log) -> str:
+    if trace := clues.get("trace"):
+        return benchmark_name(trace[1], trace[2])
+    if "program" in clues:
+        program = PurePosixPath(clues["program"][1].strip())
+        return (program.name in _NAMELESS and program.parent.name) or program.name or UNKNOWN
+    kernels = [need["kernel"] for need in log.needs] + [each["name"] for each in log.launches]
+    return str(kernels[0]) if kernels else UNKNOWN

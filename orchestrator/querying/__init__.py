@@ -1,0 +1,1 @@
+"""Questions about stored results that need no SQL, and moving campaigns between databases."""

@@ -1,0 +1,162 @@
+"""Copies a campaign's rows from one database into another, passing over those that it has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Select, bindparam, insert, select, update
+
+from warpsweep.sql import attempts, campaigns
+from warpsweep.sql.database import insert_new
+from warpsweep.sql.schema import (
+    attempt,
+    goal_check,
+    kernel_launch,
+    model_version,
+    optimization,
+    planned_run,
+    ranking,
+    run_result,
+)
+
+_ROWS_AT_A_TIME = 2_000
+_UNFINISHED = ("pending", "running")
+
+
+@dataclass
+class Copied:
+    runs: int = 0  # new, or newly finished
+    models: int = 0
+    disputed: int = 0  # runs with another outcome in the target, where that one stands
+
+
+def copy_campaign(source: Connection, source_id: int, target: Connection, target_id: int) -> Copied:
+    copied = Copied()
+    present = {benchmark.name: benchmark for benchmark in campaigns.benchmarks(target, target_id)}
+    for theirs in campaigns.benchmarks(source, source_id):
+        ours = present.get(theirs.name)
+        owner = (
+            ours.id
+            if ours
+            else campaigns.add_benchmark(target, target_id, theirs.name, theirs.identity)
+        )
+        if not (ours and ours.needs):
+            campaigns.set_needs(target, owner, theirs.needs)
+        _copy_runs(source, theirs.id, target, owner, copied)
+        _copy_attempts(source, theirs.id, target, owner)
+        copied.models += _copy_models(source, theirs.id, target, owner)
+        for part in _parts(
+            source, select(goal_check).where(goal_check.c.benchmark_id == theirs.id)
+        ):
+            insert_new(target, goal_check, [row | {"benchmark_id": owner} for row in part])
+    _copy_optimizations(source, source_id, target, target_id)
+    return copied
+
+
+def _parts(connection: Connection, query: Select[Any]) -> Iterator[list[dict[str, Any]]]:
+    with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+        for part in rows.mappings().partitions():
+            yield [dict(row) for row in part]
+
+
+def _planned(connection: Connection, owner: int) -> dict[str, Any]:
+    query = select(*planned_run.c["run_key", "id", "state"])
+    rows = connection.execute(query.where(planned_run.c.benchmark_id == owner))
+    return {row.run_key: row for row in rows}
+
+
+def _copy_runs(
+    source: Connection, theirs: int, target: Connection, owner: int, copied: Copied
+) -> None:
+    is_theirs = planned_run.c.benchmark_id == theirs
+    keys = select(planned_run.c.run_key).where(is_theirs)
+    disputed: dict[str, str] = {}
+    for part in _parts(source, select(run_result).where(run_result.c.run_key.in_(keys))):
+        known = attempts.outcomes(target, [row["run_key"] for row in part])
+        for row in part:
+            if (outcome := known.get(row["run_key"], row["outcome"])) != row["outcome"]:
+                disputed[row["run_key"]] = "ok" if outcome == "ok" else "failed"
+        insert_new(target, run_result, [row for row in part if row["run_key"] not in known])
+    for part in _parts(source, select(kernel_launch).where(kernel_launch.c.run_key.in_(keys))):
+        insert_new(target, kernel_launch, [row for row in part if row["run_key"] not in disputed])
+    copied.disputed += len(disputed)
+    ours = _planned(target, owner)
+    for part in _parts(source, select(planned_run).where(is_theirs).order_by(planned_run.c.id)):
+        new, finished = [], []
+        for row in part:
+            state = disputed.get(row["run_key"], row["state"].replace("running", "pending"))
+            if not (ours_too := ours.get(row["run_key"])):
+                new.append(_without_id(row) | {"benchmark_id": owner, "state": state})
+            elif ours_too.state in _UNFINISHED and state not in _UNFINISHED:
+                finished.append({"which": ours_too.id, "state": state})
+        insert_new(target, planned_run, new)
+        if finished:
+            by_id = update(planned_run).where(planned_run.c.id == bindparam("which"))
+            target.execute(by_id, finished)
+        copied.runs += len(new) + len(finished)
+
+
+def _copy_attempts(source: Connection, theirs: int, target: Connection, owner: int) -> None:
+    """Logs stay with the original, which alone may delete them. Their tails are copied."""
+    ours = _planned(target, owner)
+    query = select(attempt).join(planned_run).where(planned_run.c.benchmark_id == theirs)
+    for part in _parts(source, query.where(attempt.c.ended_at.is_not(None))):
+        rows = [r | {"planned_run_id": ours[r["run_key"]].id, "log_path": None} for r in part]
+        insert_new(target, attempt, rows)
+
+
+def _copy_models(source: Connection, theirs: int, target: Connection, owner: int) -> int:
+    """New versions follow ours. One goes into use unless ours has seen other data."""
+    had, history = _versions(target, owner), _versions(source, theirs)
+    added = 0
+    for name, versions in history.items():
+        digests = [row.data_digest for row in had.get(name, ())]
+        follows_ours = set(digests) <= {row.data_digest for row in versions}
+        new = [row for row in versions if row.data_digest not in digests]
+        if follows_ours and any(row.in_use for row in new):
+            same = (model_version.c.benchmark_id == owner) & (model_version.c.target == name)
+            target.execute(update(model_version).where(same).values(in_use=False))
+        latest = max((row.version for row in had.get(name, ())), default=0)
+        for number, row in enumerate(new, start=latest + 1):
+            place = {
+                "benchmark_id": owner,
+                "version": number,
+                "in_use": row.in_use and follows_ours,
+            }
+            _copy_model(source, row.id, target, place)
+        added += len(new)
+    return added
+
+
+def _versions(connection: Connection, owner: int) -> Mapping[str, Sequence[Any]]:
+    query = select(*model_version.c["id", "target", "version", "in_use", "data_digest"])
+    query = query.where(model_version.c.benchmark_id == owner).order_by(model_version.c.version)
+    by_target: dict[str, list[Any]] = {}
+    for row in connection.execute(query):
+        by_target.setdefault(row.target, []).append(row)
+    return by_target
+
+
+def _copy_model(
+    source: Connection, model_id: int, target: Connection, place: Mapping[str, Any]
+) -> None:
+    whole = source.execute(select(model_version).where(model_version.c.id == model_id))
+    values = _without_id(dict(whole.mappings().one())) | dict(place)
+    new_id = target.scalar(insert(model_version).values(values).returning(model_version.c.id))
+    for part in _parts(source, select(ranking).where(ranking.c.model_version_id == model_id)):
+        target.execute(
+            insert(ranking), [_without_id(r) | {"model_version_id": new_id} for r in part]
+        )
+
+
+def _copy_optimizations(source: Connection, theirs: int, target: Connection, owner: int) -> None:
+    asked = select(optimization.c.created_at).where(optimization.c.campaign_id == owner)
+    had = set(target.scalars(asked))
+    query = select(optimization).where(optimization.c.campaign_id == theirs)
+    for part in _parts(source, query.order_by(optimization.c.id)):
+        new = [_without_id(r) | {"campaign_id": owner} for r in part if r["created_at"] not in had]
+        insert_new(target, optimization, new)
+
+
+def _without_id(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if name != "id"}
