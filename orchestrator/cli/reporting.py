@@ -1,6 +1,5 @@
 """Commands that write reports and figures."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,7 +26,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML file."""
     from warpsweep.places import report_path
-    from warpsweep.report.page import REFRESH_S, write_report
+    from warpsweep.report.page import keep_writing, write_report
     from warpsweep.sql import campaigns
     from warpsweep.sql.database import Database
 
@@ -36,9 +35,8 @@ def report(
             path = path or report_path(database, campaigns.get(connection, name))
         is_running = write_report(database, name, path)
         out(f"Report: {path}")
-        while watch and is_running:
-            time.sleep(REFRESH_S)
-            is_running = write_report(database, name, path)
+        if watch and is_running:
+            keep_writing(database, name, path)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -85,8 +85,9 @@ def panels(
         x, y = indent + column * cell_width + left, (rows - row - 1) * cell_height + bottom
         box = (x / width, y / total, (cell_width - left - 0.1) / width, height / total)
         axes = figure.add_axes(box, xlabel=xlabel, ylabel="" if column else ylabel)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        # Labels side by side need more room than labels above one another.
+        for axis, bins in ((axes.xaxis, 1.9 * box[2] * width), (axes.yaxis, 3.5 * height)):
+            axis.set_major_locator(MaxNLocator(min(max(round(bins), 3), 8), steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 6)))
         made.append(axes)
     return made
@@ -97,14 +98,14 @@ def grid_width(count: int, columns: int) -> float:
     return max(COLUMN, WIDTH * min(count, columns) / columns)
 
 
-def grid_columns(count: int) -> int:
-    """For a panel to each benchmark: rows that are as full as they can be."""
-    return count if count <= 3 else min((5, 4, 3), key=lambda n: (math.ceil(count / n), n))
+def grid_columns(count: int, most: int = 5) -> int:
+    """For a panel to each benchmark: as few rows as can be, and the last as full as can be."""
+    return math.ceil(count / math.ceil(count / min(most, 5)))
 
 
 def title(name: str, inches: float) -> str:
-    """A name cut to stand above a panel of this width, and its neighbour's margin."""
-    return short(name, int((inches + 0.3) / 0.075))
+    """A name cut to stand above a panel of this width."""
+    return short(name, int((inches + 0.1) / 0.078))
 
 
 def label_room(labels: Iterable[str]) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from types import ModuleType
 
 from warpsweep.report import words
 from warpsweep.report.material import Material
@@ -41,8 +42,11 @@ def credit(material: Material, chart: Chart) -> str:
 
 
 def _about(material: Material, target: str) -> Chapter:
-    modelled = (importance, interactions, effects, accuracy, stability)
-    topics = [*(modelled if material.findings_of(target) else ()), ranges]
+    found = material.findings_of(target)
+    modelled: tuple[ModuleType, ...] = (importance, interactions, effects, accuracy, stability)
+    if not any(finding.leading for finding in found):  # flat models have nothing to rank
+        modelled = (accuracy,) if found else ()
+    topics = [*modelled, ranges]
     sections = [topic.section(material, target) for topic in topics]
     if words.rests_on_power(target):
         sections = [_on_power(section) for section in sections]

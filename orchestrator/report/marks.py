@@ -72,7 +72,15 @@ def colour_scale(axes: Axes, colours: str, least: str, greatest: str) -> None:
 
 
 def level_label(value: object) -> str:
-    return number(value, 4) if isinstance(value, int | float) else short(value, 10)
+    if not isinstance(value, int | float):
+        return short(value, 16)
+    if value % 1 == 0 and abs(value) < 1e6:
+        return str(int(value))
+    return (
+        f"{value // 2**20:.0f}\u00a0Mi"
+        if value % 2**20 == 0 and value < 2**32
+        else number(value, 4)
+    )
 
 
 def label_levels(

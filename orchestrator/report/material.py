@@ -28,6 +28,7 @@ class Material:
     targets: list[str]
     findings: list[Finding]  # of the models in use, by benchmark
     _runs: dict[int, pd.DataFrame] = field(default_factory=dict)
+    _seen: dict[tuple[str, str], list[Any]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -84,6 +85,18 @@ class Material:
             with self.database.read() as connection:
                 self._runs[benchmark.id] = successful_runs(connection, benchmark.id)
         return self._runs[benchmark.id]
+
+    def was_tried(self, benchmark: str, parameter: str, value: Any) -> bool:
+        """Whether successful runs have this category, or lie on both sides of this number."""
+        key = benchmark, parameter
+        if key not in self._seen:
+            runs = self.runs(next(b for b in self.benchmarks if b.name == benchmark))
+            self._seen[key] = sorted(runs[parameter].dropna().unique()) if parameter in runs else []
+        seen = self._seen[key]
+        if isinstance(value, str) or not seen:
+            return value in seen
+        slack = 1e-9 * abs(value)  # curves are stored to ten digits
+        return bool(seen[0] - slack <= value <= seen[-1] + slack)
 
     def runs_with(self, *metrics: str) -> dict[str, pd.DataFrame]:
         """By benchmark, the runs that have all of `metrics`; benchmarks with none are left out."""

@@ -1,6 +1,7 @@
 """The HTML page."""
 
 import re
+import time
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -9,12 +10,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from warpsweep.console import plain
+from warpsweep.driver.lease import has_driver
 from warpsweep.report import summary, words
 from warpsweep.report.contents import chapters, credit
 from warpsweep.report.drawing import to_inline_svg
 from warpsweep.report.files import require_file_name, write_whole
 from warpsweep.report.material import Material
 from warpsweep.report.parts import Table
+from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
 from warpsweep.sql.schema import now
 
@@ -53,6 +56,21 @@ def write_report(database: Database, name: str, path: Path) -> bool:
     )
     write_whole(path, page.encode(errors="replace"))
     return bool(material.status["state"] == "running")
+
+
+def keep_writing(database: Database, name: str, path: Path) -> None:
+    """Rewrite the report while its campaign runs, and once more as soon as that has ended."""
+
+    def is_driven() -> bool:
+        with database.read() as connection:
+            return has_driver(connection, campaigns.get(connection, name))
+
+    while True:
+        due = time.monotonic() + REFRESH_S
+        while time.monotonic() < due and is_driven():
+            time.sleep(0.5)
+        if not write_report(database, name, path):
+            return
 
 
 def _cell(value: object) -> str:

@@ -91,7 +91,9 @@ def _matters(material: Material, target: str, found: Sequence[Finding]) -> str:
 
 def _effect(material: Material, target: str, found: Sequence[Finding], name: str) -> str:
     """From the level that is worst on average to the best, which need not be the two ends."""
-    curves = [{p["value"]: p["predicted"] for p in effects.curve_of(f, name)} for f in found]
+    curves = [
+        {p["value"]: p["predicted"] for p in effects.curve_of(material, f, name)} for f in found
+    ]
     levels = [level for level in curves[0] if all(curve.get(level, 0) > 0 for curve in curves)]
     if len(levels) < 2 or any(value <= 0 for curve in curves for value in curve.values()):
         return ""
@@ -118,6 +120,7 @@ def _interacts(found: Sequence[Finding]) -> str:
     for pair in notable[:MOST_PAIRS]:
         where = pair.notable_in
         place = words.listed(where) if len(where) <= 2 else f"{len(where)} benchmarks"
+        place = "every benchmark" if len(where) == len(found) else place
         clauses.append(" with ".join(pair.names) + (f" (in {place})" if len(found) > 1 else ""))
     text = f"The strongest {'pairs are' if clauses[1:] else 'pair is'} {words.listed(clauses)}."
     most = words.percent(max(pair.most_variance_pct for pair in notable))
@@ -146,12 +149,15 @@ def _idle(found: Sequence[Finding]) -> str:
 
 def _trust(material: Material, target: str, found: Sequence[Finding]) -> str:
     errors = {f.model.benchmark: f.model.error_pct or 0.0 for f in found}
+    differ = len(set(map(words.error, errors.values()))) > 1
     worst = max(errors, key=errors.__getitem__)
     text = (
         f"On {accuracy.tested_on(found)}, the mean error is {words.error(fmean(errors.values()))}"
     )
-    text += f" (at worst {words.error(errors[worst])}, for {worst})" if len(found) > 1 else ""
-    sentences = [f"{text}, and {accuracy.covered(found):.0f}% lie within their 90% intervals."]
+    text += f" (at worst {words.error(errors[worst])}, for {worst})" if differ else ""
+    sentences = [f"{text}."]
+    if (inside := accuracy.covered(found)) is not None:
+        sentences.append(f"The 90% intervals hold {inside:.0f}% of the holdout runs.")
     runs = material.runs_with(target)
     fits = {finding.model.benchmark: accuracy.explained(finding) for finding in found}
     doubts = {
@@ -179,8 +185,9 @@ def _range(material: Material, target: str) -> str:
     least, greatest = min(s[0] for s in spreads.values()), max(s[-1] for s in spreads.values())
     if least == greatest:
         return f"Every run has {metric} {words.amount(least, target)}."
-    text = f"Over the runs, {metric} goes from {words.amount(least, target)} to "
-    text += words.amount(greatest, target)
+    text = (
+        f"Over the runs, {metric} goes from {words.span(words.amounts([least, greatest], target))}"
+    )
     if least <= 0:
         return f"{text}."
     ratios = words.span(map(words.times, sorted(s[-1] / s[0] for s in spreads.values())))

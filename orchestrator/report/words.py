@@ -1,7 +1,7 @@
 """How names, numbers and lists are written, in sentences and on figures."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from warpsweep.campaign.facts import Facts
 from warpsweep.console import cell, plain
@@ -38,13 +38,20 @@ def number(value: float, digits: int = 3) -> str:
     power = math.floor(math.log10(abs(rounded)) / 3)
     if power not in _PREFIXES:
         return f"{rounded:g}"
-    return f"{rounded / 1000.0**power:g}\u00a0{_PREFIXES[power]}"
+    return f"{rounded / 1000.0**power:.{max(digits, 3)}g}\u00a0{_PREFIXES[power]}"
 
 
-def amount(value: float, name: str) -> str:
+def amount(value: float, name: str, digits: int = 3) -> str:
     """A value of the metric `name`, with its unit."""
-    text, unit = number(value), _METRICS.get(name, ("", ""))[1]
+    text, unit = number(value, digits), _METRICS.get(name, ("", ""))[1]
     return text + unit if text[-1].isalpha() or not unit else f"{text}\u00a0{unit}"
+
+
+def amounts(values: Sequence[float], name: str) -> list[str]:
+    """With digits enough to show how far apart they are."""
+    spread = max(values) - min(values)
+    closeness = math.log10(max(map(abs, values)) / spread) if spread else 0
+    return [amount(value, name, min(max(3, math.ceil(closeness) + 2), 6)) for value in values]
 
 
 def percent(value: float) -> str:

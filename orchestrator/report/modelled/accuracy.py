@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from warpsweep.analysis.findings import Finding
 from warpsweep.report import canvas, words
@@ -14,10 +14,14 @@ from warpsweep.report.material import Material
 from warpsweep.report.parts import Chart, Part, Section, Table
 
 
-def covered(found: Sequence[Finding]) -> float:
-    """The percentage of checked runs that lie within their 90% intervals."""
-    checks = pd.DataFrame([check for finding in found for check in finding.checks], dtype=float)
-    return float(100 * checks.measured.between(checks.low, checks.high).mean())
+def covered(found: Sequence[Finding]) -> float | None:
+    """The percentage of holdout runs that lie within their 90% intervals.
+
+    Cross-validation is no test of the intervals, since it is what sets their width.
+    """
+    checks = [c for f in found if f.model.error_from == "holdout" for c in f.checks]
+    inside = [check["low"] <= check["measured"] <= check["high"] for check in checks]
+    return 100 * sum(inside) / len(inside) if inside else None
 
 
 def explained(finding: Finding) -> float | None:
@@ -71,7 +75,7 @@ def _row(finding: Finding) -> list[object]:
         model.training_rows,
         words.error(model.error_pct),
         None if fit is None else f"{fit:.3f}",
-        f"{covered([finding]):.0f}%",
+        None if (inside := covered([finding])) is None else f"{inside:.0f}%",
         on,
     ]
 
@@ -105,8 +109,6 @@ def _scatter(target: str, found: Sequence[Finding], figure: Figure) -> None:
         axes.text(0.06, 0.97, error, va="top", size=7, transform=axes.transAxes)
         axes.xaxis.label.set_fontsize(7)
         axes.yaxis.label.set_fontsize(7)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(3 if across < 1.2 else 4, steps=[1, 2, 5, 10]))
 
 
 def _learning(found: Sequence[Finding], figure: Figure) -> None:
@@ -128,6 +130,6 @@ def _learning(found: Sequence[Finding], figure: Figure) -> None:
         axes.set_yscale("log")
         axes.yaxis.set(major_formatter=formatter, minor_locator=NullLocator())
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.08 * high or 1)
     axes.set_xlim(left=0)
     axes.grid(axis="y", color=canvas.FAINT, lw=0.4)

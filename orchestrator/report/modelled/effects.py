@@ -20,14 +20,18 @@ MOST_EVEN_LEVELS = 12  # more are placed by their values
 Curve = list[dict[str, Any]]
 
 
-def curve_of(finding: Finding, parameter: str) -> Curve:
-    """Without the levels at which nothing is feasible."""
-    return [p for p in finding.curves.get(parameter, []) if p["predicted"] is not None]
+def curve_of(material: Material, finding: Finding, parameter: str) -> Curve:
+    """Without the levels at which nothing is feasible, or at which the model only guesses."""
+    is_tried = partial(material.was_tried, finding.model.benchmark, parameter)
+    points = finding.curves.get(parameter, [])
+    return [p for p in points if p["predicted"] is not None and is_tried(p["value"])]
 
 
 def section(material: Material, target: str) -> Section | None:
     found, metric = material.findings_of(target), words.metric(target)
-    names = [name for name in average(found).index if any(curve_of(f, name) for f in found)]
+    names = [
+        name for name in average(found).index if any(curve_of(material, f, name) for f in found)
+    ]
     if not names:
         return None
     caption = f"The effect of each parameter on {metric}, averaged over the others"
@@ -36,7 +40,7 @@ def section(material: Material, target: str) -> Section | None:
         if len(found) > 1
         else ". The band holds 90% of the other parameters' settings."
     )
-    caption += " A curve leaves out levels at which no design is feasible."
+    caption += " A curve ends where the successful runs do."
     if len(names) > canvas.MOST_PANELS:
         caption += f" The first {canvas.MOST_PANELS} parameters of {len(names)}."
     draw = partial(_draw, material, target, found, names[: canvas.MOST_PANELS])
@@ -69,8 +73,9 @@ def _draw(
     for axes, name, steps in zip(made, names, levels, strict=True):
         is_named = isinstance(steps[0], str)
         is_even = is_named or len(steps) <= MOST_EVEN_LEVELS
-        for finding in (finding for finding in found if curve_of(finding, name)):
-            curve = curve_of(finding, name)
+        for finding in found:
+            if not (curve := curve_of(material, finding, name)):
+                continue
             x = [steps.index(point["value"]) if is_even else point["value"] for point in curve]
             style = {**styles[finding.model.benchmark], "ls": ":" if is_named else "-"}
             _plot(axes, x, curve, style | ({} if is_even else {"marker": ""}), is_suite)
@@ -80,7 +85,6 @@ def _draw(
             axes.set_xlim(-0.3, len(steps) - 0.7)
         else:
             axes.set_xlabel(label, weight="bold", labelpad=2)
-            axes.locator_params("x", nbins=max(2, int(2.2 * across)))
     limits = np.array([axes.dataLim.intervaly for axes in made])
     low, high = limits.min(), limits.max()
     margin = 0.06 * (high - low) or 0.06 * abs(high) or 1

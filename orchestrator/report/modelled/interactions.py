@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -68,7 +69,7 @@ def section(material: Material, target: str) -> Section | None:
         caption = (
             f"Response surfaces: {metric} over the strongest {'pairs' if each > 1 else 'pair'}"
             f"{' of each benchmark' if mean else ''}, averaged over the other parameters. Each "
-            "panel has its own scale; \u00d7 marks cells with no feasible design."
+            "panel has its own scale; \u00d7 marks where nothing is feasible or has succeeded."
         )
         caption += words.left_out(len(shown), len(found))
         draw = partial(_surfaces, material, target, surfaces)
@@ -119,10 +120,10 @@ def _surfaces(
     surfaces: Sequence[tuple[Finding, dict[str, Any]]],
     figure: Figure,
 ) -> None:
-    columns = canvas.grid_columns(len(surfaces))
-    width = canvas.grid_width(columns, 3)
     grids = [[_levels(surface, side) for side in "ab"] for _, surface in surfaces]
     left = 0.12 + canvas.label_room(marks.level_label(v) for _, b in grids for v in b)
+    columns = canvas.grid_columns(len(surfaces), most=int(canvas.WIDTH / (left + 0.85)))
+    width = min(canvas.WIDTH, max(canvas.COLUMN, columns * (left + 1.9)))
     across = width / columns - left - 0.1
     height = min(max(across, 0.8), 1.4)
     made = canvas.panels(
@@ -136,18 +137,18 @@ def _surfaces(
         width=width,
     )
     for axes, (finding, surface), (a, b) in zip(made, surfaces, grids, strict=True):
-        values = {}
+        values, is_tried = {}, partial(material.was_tried, finding.model.benchmark)
         for cell in (c for c in surface["cells"] if c["a"] in a and c["b"] in b):
             place = a.index(cell["a"]), b.index(cell["b"])
-            if cell["predicted"] is None:
-                axes.text(*place, "\u00d7", ha="center", va="center", size=6, color=canvas.GREY)
-            else:
+            if cell["predicted"] is not None and all(is_tried(surface[s], cell[s]) for s in "ab"):
                 values[place] = cell["predicted"]
+        if gaps := [at for at in product(range(len(a)), range(len(b))) if at not in values]:
+            axes.plot(*zip(*gaps, strict=True), "x", ms=2.5, mew=0.5, color=canvas.GREY)
         if values:
             least, most = min(values.values()), max(values.values())
             shares = {at: (value - least) / (most - least or 1) for at, value in values.items()}
             marks.shade(axes, shares, "viridis")
-            marks.colour_scale(axes, "viridis", *(words.amount(v, target) for v in (least, most)))
+            marks.colour_scale(axes, "viridis", *words.amounts([least, most], target))
         axes.set_title(canvas.title(finding.model.benchmark, across), y=1.115, pad=11)
         axes.set(xlim=(-0.5, len(a) - 0.5), ylim=(-0.5, len(b) - 0.5))
         label = partial(words.parameter_label, material.facts)

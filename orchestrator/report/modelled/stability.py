@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from warpsweep.analysis.findings import Finding
 from warpsweep.report import canvas, words
@@ -105,7 +104,7 @@ def _draw(found: Sequence[Finding], shown: dict[str, Trail], figure: Figure) -> 
         axes.set(
             xlim=(0, 1.06 * max(trail)),
             ylim=(-0.04 * top, 1.08 * top),
-            title=canvas.title(benchmark, across - 0.2),
+            title=canvas.title(benchmark, across),
         )
-        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, steps=[1, 2, 5, 10]))
+        axes.locator_params("x", integer=True)
         axes.yaxis.set_visible(place % columns == 0)

@@ -5,7 +5,6 @@ from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from warpsweep.console import cell
 from warpsweep.report import canvas, words
@@ -47,7 +46,7 @@ def section(material: Material) -> Section | None:
         rows += [
             [
                 name,
-                *(words.amount(run[m], m) for m in (speed, POWER)),
+                *(words.amount(run[m], m, 4) for m in (speed, POWER)),
                 *(cell(run.get(n)) for n in names),
             ]
             for run in best.iloc[sorted(places)].to_dict("records")
@@ -79,4 +78,3 @@ def _draw(speed: str, shown: Mapping[str, pd.DataFrame], figure: Figure) -> None
         colour = canvas.COLOURS[3]
         axes.step(best[POWER], best[speed], "o-", where="post", ms=2.2, lw=0.8, color=colour)
         axes.set_title(canvas.title(name, across))
-        axes.xaxis.set_major_locator(MaxNLocator(3 if across < 1.2 else 4, steps=[1, 2, 5, 10]))

@@ -34,7 +34,7 @@ def section(material: Material, target: str) -> Section | None:
         [
             name,
             len(runs),
-            *(words.amount(v, target) for v in spreads[name][::2]),
+            *words.amounts(spreads[name][::2], target),
             _ratio(spreads[name]),
         ]
         for name, runs in material.runs_with(target).items()

@@ -1,8 +1,11 @@
-// A reload keeps the reader's place; the tables that were open travel in the history entry.
-const tables = [...document.querySelectorAll("details")];
-const title = (table) => table.querySelector("summary").textContent;
-for (const table of tables) table.open = (history.state ?? []).includes(title(table));
-setTimeout(() => {
-  history.replaceState(tables.filter((table) => table.open).map(title), "");
-  location.reload();
-}, 1000 * document.currentScript.dataset.seconds);
+// A reload keeps the reader's place by itself, but would close the tables that are open.
+for (const [place, table] of document.querySelectorAll("details").entries()) {
+  const key = `${location.pathname} ${place} ${table.querySelector("summary").textContent}`;
+  try {
+    table.open = sessionStorage.getItem(key) === "true";
+    table.addEventListener("toggle", () => sessionStorage.setItem(key, table.open));
+  } catch {
+    break; // this browser keeps no storage for local files
+  }
+}
+setTimeout(() => location.reload(), 1000 * document.currentScript.dataset.seconds);

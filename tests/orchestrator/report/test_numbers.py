@@ -1,0 +1,64 @@
+"""What the report computes for itself."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from warpsweep.report import words
+from warpsweep.report.modelled.importance import average
+from warpsweep.report.sections.failure_rates import telling_rates
+from warpsweep.report.sections.front import front
+from warpsweep.space.space import Parameter, Space
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1), st.booleans())
+def test_the_front_is_the_runs_that_none_beats(points, by_time):
+    speed, sign = ("time_s", -1) if by_time else ("ips", 1)
+    unbeaten = {
+        (s, p)
+        for s, p in points
+        if not any(sign * t >= sign * s and q <= p and (t, q) != (s, p) for t, q in points)
+    }
+    found = front(pd.DataFrame(points, columns=[speed, "power_w"], dtype=float), speed)
+    assert list(found.itertuples(index=False)) == sorted(unbeaten, key=lambda point: point[1])
+
+
+def test_intervals_of_a_mean_add_in_quadrature():
+    def finding(percent, margin):
+        row = {"parameter": "a", "percent": percent}
+        return SimpleNamespace(
+            importance=[row | {"low": percent - margin, "high": percent + margin}]
+        )
+
+    assert average([finding(20, 3), finding(40, 4)]).loc["a"].tolist() == [30, 27.5, 32.5]
+
+
+def test_failures_are_blamed_on_their_cause_and_never_on_chance():
+    random = np.random.default_rng(0)
+    space = Space(
+        [*(Parameter(n, (0, 1, 2, 3)) for n in "abcdefgh"), Parameter("x", (*range(80),))]
+    )
+    runs = pd.DataFrame({p.name: random.choice(p.values, 600) for p in space})
+    assert telling_rates(runs, pd.Series(random.random(600) < 0.2), space) == {}
+    rates = telling_rates(runs, (runs.c == 0) | (runs.x >= 70), space)
+    assert set(rates) == {"c", "x"}
+    assert rates["x"].loc["70 to 79"].tolist() == [(runs.x >= 70).sum()] * 2
+
+
+@pytest.mark.parametrize(
+    ("value", "metric", "text"),
+    [
+        (999.96e6, "ips", "1 G"),
+        (75.66, "power_w", "75.7 W"),
+        (12500, "power_w", "12.5 kW"),
+        (-2.5e-5, "time_s", "-25 µs"),
+        (1e30, "time_s", "1e+30 s"),
+        (0, "other", "0"),
+    ],
+)
+def test_amounts(value, metric, text):
+    assert words.amount(value, metric).replace("\u00a0", " ") == text

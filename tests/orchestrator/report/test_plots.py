@@ -1,0 +1,90 @@
+"""`plot`, and what both commands do with bad input."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+from matplotlib.image import imread
+
+from tests.support.reports import MARKUP, imported, known_runs
+from warpsweep.errors import InputError
+from warpsweep.report import write_report
+from warpsweep.report.contents import charts
+from warpsweep.report.material import Material
+from warpsweep.report.plots import chosen_charts, write_plots
+from warpsweep.sql.database import Database
+
+
+@pytest.fixture
+def material(known):
+    with Database(known) as database:
+        yield Material.read(database, "c")
+
+
+def test_each_figure_becomes_a_pdf_that_publishers_take(cli, known, material):
+    (cli.folder / "matplotlibrc").write_text("text.usetex: True\npdf.fonttype: 3\n")
+    listed = cli("plot", "c", "--db", known).stdout.split()
+    assert listed == [f"figures/{chart.name}.pdf" for chart in charts(material)]
+    for name in listed:
+        content = (cli.folder / name).read_bytes()
+        assert b"/FontFile2" in content
+        assert b"/Type3" not in content
+        assert float(re.search(rb"/MediaBox \[ 0 0 (\S+)", content)[1]) <= 7.2 * 72
+
+
+def test_options_choose_figures_and_benchmarks(cli, known):
+    options = ("--db", known, "--benchmark", MARKUP, "--format", "PNG", "--out", "a/b")
+    assert cli("plot", "c", "accuracy", *options).stdout == "a/b/accuracy-ips.png\n"
+    assert imread(cli.folder / "a/b/accuracy-ips.png").shape[1] == pytest.approx(1020, rel=0.1)
+
+
+def test_a_file_carries_its_origin_and_is_the_same_each_time(material, tmp_path):
+    def svg(stamped):
+        (path,) = write_plots(
+            material, chosen_charts(material, ["front"]), tmp_path, "svg", stamped
+        )
+        return path.read_text()
+
+    stamped, bare = svg(True), svg(False)
+    assert svg(True) == stamped
+    assert "<!-- From imported runs. -->" in stamped
+    assert "<!-- From imported runs. -->" not in bare
+    title = ElementTree.fromstring(bare).find("{*}title")
+    assert title.text.endswith("From imported runs.")
+
+
+def test_any_name_gives_a_well_formed_file_inside_the_folder(tmp_path):
+    runs = known_runs(["a--b-->"]).rename(columns={"ips": "../a b", "power_w": "../a/b"})
+    location = imported(tmp_path, runs, ["../a b", "../a/b"], trained=False)
+    with Database(location) as database:
+        material = Material.read(database, "c")
+        paths = list(
+            write_plots(material, chosen_charts(material, ["range"]), tmp_path / "f", "svg")
+        )
+    assert len(set(paths)) == 2
+    for path in paths:
+        assert path.parent == tmp_path / "f"
+        ElementTree.parse(path)
+
+
+def test_unknown_names_are_refused_with_advice(material):
+    with pytest.raises(InputError, match="no figure 'frnt'; did you mean front"):
+        chosen_charts(material, ["frnt"])
+    with pytest.raises(InputError, match="no target 'IPS'; did you mean ips"):
+        Material.read(material.database, "c", targets=["IPS"])
+    with pytest.raises(InputError, match="no benchmark 'zzz'"):
+        Material.read(material.database, "c", benchmarks=["zzz"])
+
+
+def test_a_report_never_replaces_its_database_or_a_folder(material, tmp_path):
+    database = material.database
+    (tmp_path / "file").write_text("kept")
+    refusals = {
+        database.path: "the database itself",
+        tmp_path: "is a folder",
+        tmp_path / "file/report.html": "cannot write",
+    }
+    for path, message in refusals.items():
+        with pytest.raises(InputError, match=message):
+            write_report(database, "c", path)
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
