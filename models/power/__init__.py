@@ -1,0 +1,1 @@
+"""Models of an unseen application's power across core and memory clocks."""

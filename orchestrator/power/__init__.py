@@ -1,0 +1,1 @@
+"""Power across clocks: its tables, its predictions and the decisions made from them."""
