@@ -72,13 +72,16 @@ def tally(connection: Connection, campaign_id: int) -> Counter[tuple[int, str, s
     return Counter({(bid, role, state): n for bid, state, role, n in connection.execute(query)})
 
 
-def pending(connection: Connection, benchmark_id: int, limit: int | None) -> list[PlannedRun]:
+def pending(
+    connection: Connection, benchmark_id: int, limit: int | None, role: str | None = None
+) -> list[PlannedRun]:
     query = (
         select(planned_run)
         .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.state == "pending")
         .order_by(planned_run.c.turn)
         .limit(limit)
     )
+    query = query.where(planned_run.c.role == role) if role else query
     return [PlannedRun(**row) for row in connection.execute(query).mappings()]
 
 

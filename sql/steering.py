@@ -1,9 +1,9 @@
 """What steers a campaign, and what was asked of it: goal checks, spending and optimizations."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, case, delete, func, insert, select
 
 from warpsweep.sql.database import insert_new
 from warpsweep.sql.plan import benchmark_ids
@@ -22,16 +22,24 @@ def checks(connection: Connection, benchmark_id: int) -> list[dict[str, Any]]:
     return list(connection.scalars(query.order_by(goal_check.c.runs)))
 
 
-def simulator_seconds(connection: Connection, campaign_id: int) -> dict[int, tuple[float, int]]:
-    """By benchmark, the time that its attempts took, whatever became of them, and their number."""
+class Spent(NamedTuple):
+    runs: int  # that have finished
+    seconds: float  # of all attempts, whatever became of them
+
+
+def spending(connection: Connection, campaign_id: int) -> dict[int, Spent]:
+    """By benchmark. Results taken over from other campaigns cost nothing; proposals are apart."""
+    finished = case((planned_run.c.state.in_(("ok", "failed")), planned_run.c.id))
     query = (
-        select(planned_run.c.benchmark_id, func.sum(attempt.c.wall_s), func.count())
+        select(
+            planned_run.c.benchmark_id, func.count(finished.distinct()), func.sum(attempt.c.wall_s)
+        )
         .select_from(attempt.join(planned_run))
         .where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
-        .where(attempt.c.wall_s.is_not(None))
+        .where(planned_run.c.role != "proposal")
         .group_by(planned_run.c.benchmark_id)
     )
-    return {owner: (seconds, count) for owner, seconds, count in connection.execute(query)}
+    return {owner: Spent(runs, time or 0.0) for owner, runs, time in connection.execute(query)}
 
 
 def unfinished_designs(connection: Connection, benchmark_id: int) -> list[tuple[str, Any]]:

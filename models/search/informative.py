@@ -10,6 +10,7 @@ from warpsweep.models.domain import Domain, Floats
 from warpsweep.models.encoding import Encoding
 from warpsweep.models.learners.gaussian_process import GaussianProcess
 from warpsweep.models.learners.kernel import Kernel
+from warpsweep.models.search.region import Region, distinct, keys
 from warpsweep.models.surrogate import Surrogate
 
 # Conditioning is cubic in the runs, and past this many the earliest change little.
@@ -19,6 +20,24 @@ DERIVED, PLAIN, MINOR = 1.0, 0.1, 0.01
 # A fit on few rows drops inputs that matter, so the prior keeps a share: this over the rows.
 DOUBT_ROWS = 1.0
 PRIOR_NOISE = 0.01
+CANDIDATES = 500
+MOST_DRAWS = 20
+
+
+def candidates(
+    region: Region, taken: pd.DataFrame, count: int, random: np.random.Generator
+) -> pd.DataFrame:
+    """Feasible designs at random, other than those `taken`: enough to choose `count` among."""
+    wanted, used = max(CANDIDATES, 3 * count), keys(region.points(taken))
+    found = region.points(taken[:0])
+    for _ in range(MOST_DRAWS):
+        drawn = region.sample(4 * wanted, random)
+        is_all = len(drawn) < wanted
+        drawn = drawn[region.domain.admits(region.designs(drawn)) & ~np.isin(keys(drawn), used)]
+        found = distinct(np.concatenate([found, drawn]))
+        if is_all or len(found) >= wanted:
+            break
+    return region.designs(random.permutation(found)[:wanted])
 
 
 def most_informative(

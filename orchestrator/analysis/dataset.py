@@ -29,7 +29,7 @@ def successful_runs(connection: Connection, benchmark_id: int) -> pd.DataFrame:
 def split(runs: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The training runs and the holdout runs that have a value of `target`."""
     runs = runs[runs[target].notna()] if target in runs else runs[:0].assign(**{target: 0.0})
-    return runs[runs[ROLE] == "train"], runs[runs[ROLE] == "holdout"]
+    return runs[runs[ROLE].isin(("train", "proposal"))], runs[runs[ROLE] == "holdout"]
 
 
 def chosen_benchmarks(

@@ -44,6 +44,10 @@ class Campaign:
             base=self.simulator.base,
             outputs=sorted(self.simulator.outputs | set(outputs)),
         )
+        if spec.goal or spec.optimize:
+            from warpsweep.campaign.vetting import vet
+
+            vet(spec, self.facts)
 
     def identity(self, benchmark: str) -> dict[str, str]:
         """All that a benchmark's plan rests on. If any of it changes, the plan starts anew."""
@@ -58,7 +62,7 @@ class Campaign:
     def designs(self, benchmark: str, role: str) -> Iterator[Design]:
         """The sequence from which a benchmark's training or holdout runs are taken."""
         sampling, space = self.spec.sampling, self.space
-        method = "random" if role == HOLDOUT else sampling.method
+        method = "random" if role == HOLDOUT else sampling.sequence
         if method == "list":
             return samplers.listed(space, self._points())
         if method == "one-at-a-time":

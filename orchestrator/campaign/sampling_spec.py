@@ -8,7 +8,9 @@ from warpsweep.campaign.fields import Scalar, Section, keyword
 
 MAX_RUNS = 1_000_000
 
-Method = Literal["random", "space-filling", "grid", "one-at-a-time", "plackett-burman", "list"]
+Method = Literal[
+    "random", "space-filling", "adaptive", "grid", "one-at-a-time", "plackett-burman", "list"
+]
 
 
 class SamplingSpec(Section):
@@ -22,12 +24,15 @@ class SamplingSpec(Section):
     @property
     def is_open_ended(self) -> bool:
         """Whether one design is as good as another, so that a failed one can be replaced."""
-        return self.method in ("random", "space-filling")
+        return self.method in ("random", "space-filling", "adaptive")
+
+    @property
+    def sequence(self) -> str:
+        """The method of the runs that no model chooses."""
+        return "space-filling" if self.method == "adaptive" else self.method
 
     @model_validator(mode="after")
     def _suits_method(self) -> Self:
-        if self.is_open_ended and self.runs is None:
-            raise ValueError(f"{self.method} sampling needs a number of runs; add runs = 60")
         if (self.method == "list") != bool(self.points):
             raise ValueError('method = "list" and points = [{ ... }] go together; give both')
         return self

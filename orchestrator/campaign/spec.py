@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.campaign.fields import (
@@ -22,6 +22,7 @@ from warpsweep.campaign.fields import (
     keyword,
 )
 from warpsweep.campaign.sampling_spec import SamplingSpec
+from warpsweep.campaign.steering_spec import BudgetSpec, GoalSpec, Question
 
 
 class MetricSpec(Section):
@@ -146,11 +147,38 @@ class CampaignSpec(Section):
     folder: Text  # of the campaign file; relative paths start here
     simulator: Annotated[GpgpusimSpec | CommandSpec | RecordedSpec, Field(discriminator="kind")]
     space: SpaceSpec = Field(default_factory=SpaceSpec)
+    goal: GoalSpec | None = None
+    budget: BudgetSpec | None = None
     sampling: SamplingSpec
+    optimize: list[Question] = []
     benchmarks: Annotated[list[BenchmarkSpec], Field(min_length=1)]
     training: TrainingSpec = Field(default_factory=TrainingSpec)
     driver: DriverSpec = Field(default_factory=DriverSpec)
     cluster: ClusterSpec = Field(default_factory=ClusterSpec)
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether its runs are planned as it goes, and not all at the start."""
+        sampling = self.sampling
+        is_steered = bool(self.goal) or sampling.method == "adaptive" or not sampling.runs
+        return sampling.is_open_ended and is_steered
+
+    @field_validator("sampling")
+    @classmethod
+    def _can_end(cls, sampling: SamplingSpec, info: ValidationInfo) -> SamplingSpec:
+        # A section with a mistake of its own is missing here, and counts as given.
+        has_end = sampling.runs or info.data.get("goal", True) or info.data.get("budget", True)
+        if sampling.is_open_ended and not has_end:
+            raise ValueError(
+                f"{sampling.method} sampling needs a number of runs; add runs = 60, "
+                "or a [goal] or a [budget]"
+            )
+        if info.data.get("goal") and not sampling.is_open_ended:
+            raise ValueError(
+                f"{sampling.method} sampling cannot stop at a [goal]; "
+                "use adaptive, space-filling or random"
+            )
+        return sampling
 
     @field_validator("simulator", mode="before")
     @classmethod

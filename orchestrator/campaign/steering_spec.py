@@ -63,7 +63,7 @@ class BudgetSpec(Section):
         return self
 
     def deadline(self, now: datetime) -> datetime | None:
-        """In local time, like `now`. A time with no date is the next time that the clock shows it."""
+        """In local time, like `now`. A time with no date means its next coming."""
         if self.until is None:
             return None
         if "T" in self.until:

@@ -26,8 +26,12 @@ def conclude(database: Database, name: str) -> None:
     from warpsweep.report import write_report
 
     with database.read() as connection:
-        path = report_path(database, campaigns.get(connection, name))
-    write_report(database, name, path)
+        stored = campaigns.get(connection, name)
+    if stored.definition.get("optimize"):
+        from warpsweep.cli.proposing import answer_own_questions
+
+        answer_own_questions(database, stored)
+    write_report(database, name, path := report_path(database, stored))
     out(f"\nReport: {path}")
 
 

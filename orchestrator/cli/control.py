@@ -54,6 +54,8 @@ def _listing(reports: list[dict[str, Any]]) -> str:
 
 
 def _details(report: Mapping[str, Any]) -> str:
+    from warpsweep.steering.wording import summary
+
     state = report["state"]
     if driver := report["driver"]:
         state += f" on {driver['host']} as pid {driver['pid']}"
@@ -84,6 +86,7 @@ def _details(report: Mapping[str, Any]) -> str:
         f"{report['name']} ({report['source']}): {state}",
         report["message"],
         table(["benchmark", *COUNTS, "failures"], rows),
+        summary(report["steering"]) if "steering" in report else "",
         table(["host", "slots in use", "memory reserved", "ok", "problem"], hosts) if hosts else "",
     ]
     return "\n\n".join(filter(None, parts))

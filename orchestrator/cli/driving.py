@@ -22,6 +22,7 @@ from warpsweep.errors import WarpsweepError
 from warpsweep.places import file_name, report_path, work_folder
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database, exists
+from warpsweep.steering.wording import summary
 
 
 def run_spec(
@@ -84,6 +85,8 @@ def _drive(
         f"{name} {ended.state}: {counts['ok']} ok, {counts['failed']} failed, "
         f"{counts['pending']} pending ({ended.new_runs} {verb} now)"
     )
+    if "steering" in counts:
+        out("\n".join(filter(None, [ended.message, "", summary(counts["steering"])])))
     if ended.state in ("stopped", "interrupted"):
         say(f"Go on with `{command_for('resume', name, database)}`")
         raise typer.Exit(130 if ended.state == "interrupted" else 0)

@@ -22,9 +22,20 @@ from warpsweep.workers.job import Outcome, Result
 REMEMBERED_RUNS = 500
 MIN_WINDOW = 48
 
+# Changes the plan through each lane's planner, and returns the lanes that it touched.
+Amendment = Callable[[Connection, dict[int, Planner]], list[int]]
+
 
 class Ledger:
-    def __init__(self, campaign: Campaign, tenure: Tenure, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        campaign: Campaign,
+        tenure: Tenure,
+        warn: Callable[[str], None],
+        role: str | None = None,
+    ) -> None:
+        """With a `role`, the runs of all other roles are left waiting."""
+        self._role = role
         self._campaign, self._tenure, self._warn = campaign, tenure, warn
         self._unplanned: set[int] = set()  # lanes whose plan may need more runs
         self._lessons: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
@@ -40,9 +51,8 @@ class Ledger:
         size = max(MIN_WINDOW, 2 * self.board.slots())
         for lane in self.board.lanes.values():
             if lane.is_open and not lane.window:
-                lane.load(
-                    self._tenure.write(partial(plan.pending, benchmark_id=lane.id, limit=size))
-                )
+                waiting = partial(plan.pending, benchmark_id=lane.id, limit=size, role=self._role)
+                lane.load(self._tenure.write(waiting))
                 if not lane.window:
                     self._unplanned.add(lane.id)
 
@@ -86,7 +96,7 @@ class Ledger:
         if self._lessons:
             self.replan()
 
-    def replan(self, everything: bool = False) -> None:
+    def replan(self, everything: bool = False, amend: Amendment | None = None) -> None:
         """Drop the runs that cannot fit, replace those that failed, and count anew."""
         lanes = [self.board.lanes[i] for i in (self.board.lanes if everything else self._unplanned)]
 
@@ -95,7 +105,8 @@ class Ledger:
             planners, self._planners = self._planners, {}
             for benchmark in campaigns.benchmarks(connection, self._tenure.campaign_id):
                 planners.setdefault(benchmark.id, Planner(self._campaign, benchmark))
-            for lane in lanes:
+            amended = amend(connection, planners) if amend else ()
+            for lane in {*lanes, *(self.board.lanes[i] for i in amended)}:
                 planner = planners[lane.id]
                 if sum(planner.learn(*lesson) for lesson in self._lessons.get(lane.id, ())):
                     planner.prune(connection)
@@ -165,8 +176,10 @@ class Ledger:
 
     def _count(self, connection: Connection, board: Board) -> None:
         counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        for (lane_id, _, state), runs in plan.tally(connection, self._tenure.campaign_id).items():
-            counts[lane_id][state] += runs
+        tally = plan.tally(connection, self._tenure.campaign_id)
+        for (lane_id, role, state), runs in tally.items():
+            if state != "pending" or self._role in (None, role):
+                counts[lane_id][state] += runs
         for lane in board.lanes.values():
             lane.counts = counts[lane.id]
 

@@ -29,6 +29,7 @@ class Controls:
     warn: Callable[[str], None]
     tick: Callable[[dict[str, Any]], None]
     stop: str | None = None  # drain, now, or leave: go, and let the simulations run on
+    steer: Callable[[], bool] = bool  # called before each dispatch; true if more runs will come
 
 
 class Loop:
@@ -61,9 +62,10 @@ class Loop:
             if self._ledger.is_stale and (is_tick or is_starved):
                 self._ledger.replan()
             self._review_lanes()
+            expects_more = not stop and self._controls.steer()
             if not self._stop_request():
                 self._dispatch()
-            if not self._board.flights and (ending := self._ending(stop)):
+            if not (self._board.flights or expects_more) and (ending := self._ending(stop)):
                 self._fleet.release()
                 return ending
         if stop == "now" or not self._link.access.outlives_driver:

@@ -18,6 +18,10 @@ from warpsweep.workers.job import Outcome
 
 BATCH = 2000
 MAX_UNFIT_IN_A_ROW = 20_000
+# A paced campaign opens with these, from which it learns what the benchmark's kernels need.
+OPENING_RUNS = 2
+# The position of a run that a model chose, and that is in no sampler's sequence.
+CHOSEN = -1
 
 
 def too_many_failures(failed: int, wanted: float) -> bool:
@@ -72,6 +76,25 @@ class Planner:
             if any(lessons):
                 self.prune(connection)
 
+    def extend(self, connection: Connection, role: str, count: int, first_turn: float) -> int:
+        """Plan up to `count` more of a role's sequence. Returns how many there were."""
+        stream, added = self._stream(connection, role), 0
+        while drawn := list(itertools.islice(stream, count - added)):
+            rows = self._new_rows(connection, role, drawn)
+            plan.add(connection, [r | {"turn": first_turn + added + i} for i, r in enumerate(rows)])
+            added += len(rows)
+        return added
+
+    def add_chosen(
+        self, connection: Connection, role: str, sampler: str, designs: list[Design], turn: float
+    ) -> int:
+        """Plan those of `designs` that are new. Returns how many there were."""
+        rows = self._new_rows(connection, role, [(CHOSEN, d) for d in designs if self.fits(d)])
+        plan.add(
+            connection, [row | {"sampler": sampler, "turn": turn + i} for i, row in enumerate(rows)]
+        )
+        return len(rows)
+
     def _is_replaceable(self, role: str) -> bool:
         return role == HOLDOUT or (role == TRAIN and self._campaign.spec.sampling.is_open_ended)
 
@@ -79,6 +102,10 @@ class Planner:
         sampling = self._campaign.spec.sampling
         wanted = sampling.holdout if role == HOLDOUT else sampling.runs or math.inf
         have = states.total() - (states["failed"] if self._is_replaceable(role) else 0)
+        if self._campaign.spec.is_paced:
+            if role == TRAIN and not states.total():
+                self.extend(connection, role, int(min(OPENING_RUNS, wanted)), 0)
+            return
         if have > wanted:
             plan.drop_surplus(connection, self._benchmark.id, role, have - int(wanted))
         if self._is_replaceable(role) and too_many_failures(states["failed"], wanted):
@@ -102,7 +129,7 @@ class Planner:
                 "benchmark_id": self._benchmark.id,
                 "run_key": key,
                 "role": role,
-                "sampler": "random" if role == HOLDOUT else self._campaign.spec.sampling.method,
+                "sampler": "random" if role == HOLDOUT else self._campaign.spec.sampling.sequence,
                 "position": position,
                 "parameters": design,
                 "state": "pending" if self.fits(design) else "skipped",

@@ -32,6 +32,7 @@ from warpsweep.places import report_path, work_folder
 from warpsweep.sql import campaigns, lease
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.database import Database
+from warpsweep.steering import Steering, steering_for
 
 ON_END_LIMIT_S = 300
 
@@ -41,6 +42,7 @@ class Options:
     workers: int | None = None
     train: bool = True
     on_start: Callable[[], None] | None = None  # called once the campaign is planned and held
+    steering: Steering | None = None  # in place of the campaign's own
 
 
 @dataclass(frozen=True)
@@ -104,23 +106,24 @@ def drive(database: Database, campaign: Campaign, options: Options) -> Ended:
 
 def _run(tenure: Tenure, campaign: Campaign, stored: StoredCampaign, options: Options) -> Ended:
     database, cluster = tenure.database, campaign.spec.cluster
-    ledger = Ledger(campaign, tenure, warn)
+    steering = options.steering or steering_for(campaign)
+    ledger = Ledger(campaign, tenure, warn, steering.role)
     before = ledger.board.counts()
-    if not before["pending"] + before["running"]:
-        return Ended("finished", None, 0)
     ledger.board.most_at_once = options.workers or ledger.board.most_at_once
+    if not steering.begin(ledger, tenure):
+        return Ended(*steering.end("finished", None), 0)
     folder = work_folder(database)
     local = {"slots": options.workers or cluster.slots, "workdir": cluster.workdir or str(folder)}
     title = f"{campaign.name} (replay)" if stored.source == "replayed" else campaign.name
     trainer = BackgroundTrainer(database, campaign.name, report_path(database, stored))
 
     def tick(snapshot: dict[str, Any]) -> None:
-        tenure.progress = snapshot
+        tenure.progress = snapshot = steering.revise(snapshot)
         progress.show(snapshot)
         if options.train and snapshot["counts"].get("pending"):
             trainer.notice(snapshot["counts"].get("ok", 0))
 
-    controls = Controls(warn, tick)
+    controls = Controls(warn, tick, steer=lambda: steering.step(controls))
     with _stopping_on_signals(controls, tenure) as signals, trainer, Progress(title) as progress:
         link = Link(cluster, stored.uid, local)
         state = "leave"
@@ -129,9 +132,10 @@ def _run(tenure: Tenure, campaign: Campaign, stored: StoredCampaign, options: Op
             loop = Loop(
                 campaign, stored.uid, tenure, ledger, link, folder / stored.uid / "logs", controls
             )
-            state, message = loop.run()
+            state, message = steering.end(*loop.run())
             progress.show(loop.snapshot())
         finally:
+            steering.close()
             link.close(leave_running="leave" in (state, controls.stop))
     after = ledger.board.counts()
     new_runs = max(0, sum(after[state] - before[state] for state in ("ok", "failed")))

@@ -13,6 +13,7 @@ from warpsweep.workers.job import Outcome
 
 HOLE_SAMPLE = 5000
 MIN_HOLE_FAILURES = 2
+OPEN_ENDED = ("random", "space-filling", "adaptive")
 
 
 def _counts(states: Counter[str], is_driven: bool) -> dict[str, int]:
@@ -40,6 +41,12 @@ def status(connection: Connection, stored: StoredCampaign) -> dict[str, Any]:
         outcomes += Counter({Outcome.INFEASIBLE.value: states["skipped"]})
         benchmarks[benchmark.name] = _counts(states, is_driven) | {"failures": dict(outcomes)}
         overall += states
+    steered = {}
+    is_adaptive = stored.definition.get("sampling", {}).get("method") == "adaptive"
+    if is_adaptive or stored.definition.get("goal") or stored.definition.get("budget"):
+        from warpsweep.steering.outlook import outlook
+
+        steered = {"steering": outlook(connection, stored, tally, is_driven)}
     progress = (is_driven and stored.progress) or {}
     return {
         **_counts(overall, is_driven),
@@ -51,6 +58,7 @@ def status(connection: Connection, stored: StoredCampaign) -> dict[str, Any]:
         "seconds_left": progress.get("seconds_left"),
         "hosts": progress.get("hosts", []),
         "benchmarks": benchmarks,
+        **steered,
     }
 
 
@@ -85,8 +93,10 @@ def holes(connection: Connection, stored: StoredCampaign) -> list[str]:
 def shortfalls(connection: Connection, stored: StoredCampaign) -> list[str]:
     """Benchmarks that ended with fewer successful runs than were asked for."""
     sampling = stored.definition.get("sampling", {})
-    if stored.state != "finished" or sampling.get("method") not in ("random", "space-filling"):
+    if stored.state != "finished" or sampling.get("method") not in OPEN_ENDED:
         return []
+    if stored.definition.get("goal") or stored.definition.get("budget"):
+        return []  # its runs are only a ceiling
     tally, found = plan.tally(connection, stored.id), []
     for benchmark in campaigns.benchmarks(connection, stored.id):
         got, wanted = tally[benchmark.id, "train", "ok"], sampling["runs"]

@@ -20,7 +20,7 @@ from warpsweep.tables.cells import RESULT_UNITS, split_heading
 from warpsweep.tables.sheet import Column, Sheet
 from warpsweep.workers.job import Outcome
 
-_ROLES = {"train", "holdout", "validation"}
+_ROLES = {"train", "holdout", "validation", "proposal"}
 _RUN_ID = re.compile(r"[0-9a-f]{24}")
 # In a table that warpsweep wrote, these say how a run was made, not what was simulated.
 _BOOKKEEPING = ("sampler", "state", "source", "host", "wall_s", "peak_rss", "finished_at")

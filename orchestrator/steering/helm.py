@@ -1,0 +1,88 @@
+"""The steering of a campaign that has a goal, a budget or adaptive sampling."""
+
+import math
+from typing import Any
+
+from warpsweep.campaign.campaign import Campaign
+from warpsweep.console import say
+from warpsweep.driver.lease import Tenure
+from warpsweep.driver.ledger import Ledger
+from warpsweep.driver.loop import Controls
+from warpsweep.steering import Steering
+from warpsweep.steering.navigator import Navigator
+from warpsweep.steering.purse import Purse
+
+
+class Helm(Steering):
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._navigator: Navigator | None = None
+        self._purse: Purse | None = None
+        self._spent: str | None = None  # the budget that ended the campaign
+
+    def begin(self, ledger: Ledger, tenure: Tenure) -> bool:
+        spec, self._board = self._campaign.spec, ledger.board
+        self._most_at_once = ledger.board.most_at_once
+        self._purse = Purse(spec.budget, ledger.board, tenure) if spec.budget else None
+        self._navigator = Navigator(self._campaign, ledger, tenure) if spec.is_paced else None
+        expects_more = self.step(Controls(say, lambda _: None))
+        has_work = not self._spent and (expects_more or super().begin(ledger, tenure))
+        if has_work and self._purse and self._purse.deadline:
+            say(f"note: it ends by {self._purse.deadline:%Y-%m-%d %H:%M}, local time")
+        return bool(has_work or ledger.board.flights)
+
+    def step(self, controls: Controls) -> bool:
+        board, purse = self._board, self._purse
+        slots = int(min(sum(host.slots for host in board.ready_hosts()), self._most_at_once))
+        room = purse.runs_left() if purse else math.inf
+        is_awaiting = bool(self._navigator and self._navigator.steer(slots, room))
+        if purse:
+            allowance, budget = purse.allowance()
+            board.most_at_once = min(self._most_at_once, len(board.flights) + allowance)
+            if overdrawn := purse.overdrawn():
+                self._spent, controls.stop = overdrawn, controls.stop or "now"
+                board.most_at_once = 0
+            elif not (allowance or board.flights or is_awaiting) and self._wants_more():
+                self._spent, controls.stop = budget, controls.stop or "drain"
+            # Runs that came free from other campaigns leave more room than was thought.
+            is_awaiting |= bool(self._navigator and purse.runs_left() > room)
+        # With runs waiting, the loop must be free to find that no host can take them.
+        is_starved = not any(lane.is_open for lane in board.lanes.values())
+        return bool(self._spent and controls.stop) or (is_awaiting and is_starved)
+
+    def revise(self, snapshot: dict[str, Any]) -> dict[str, Any]:
+        counts, seconds = dict(snapshot["counts"]), snapshot["seconds_left"]
+        unfinished = counts.get("pending", 0) + counts.get("running", 0)
+        runs: float = unfinished
+        if self._navigator:
+            needs = [course.runs_needed() for course in self._navigator.courses.values()]
+            runs = sum(math.inf if need is None else need for need in needs)
+        if self._purse:
+            runs = min(runs, self._purse.runs_left() + len(self._board.flights))
+        if seconds and unfinished:
+            seconds = min(
+                seconds * runs / unfinished, self._purse.seconds_left() if self._purse else math.inf
+            )
+        if runs < math.inf:
+            counts["pending"] = max(int(runs) - counts.get("running", 0), 0)
+        is_known = seconds is not None and 0 <= seconds < math.inf
+        return snapshot | {"counts": counts, "seconds_left": seconds if is_known else None}
+
+    def end(self, state: str, message: str | None) -> tuple[str, str | None]:
+        self.close()
+        if not self._spent:  # a queue that was drained on request is no finished campaign
+            return "stopped" if state == "finished" and self._wants_more() else state, message
+        if self._navigator:
+            self._navigator.drop_pending(list(self._board.lanes))
+        if reasons := [lane.halted for lane in self._board.lanes.values() if lane.halted]:
+            return "halted", "\n".join(reasons)
+        return "finished", f"It has used up {self._spent}; to go on, raise that and run it again."
+
+    def close(self) -> None:
+        if self._navigator:
+            self._navigator.advisor.close()
+
+    def _wants_more(self) -> bool:
+        courses = self._navigator.courses.values() if self._navigator else ()
+        is_short = any(course.can_grow and not course.is_met for course in courses)
+        return is_short or bool(self._board.counts()["pending"])
