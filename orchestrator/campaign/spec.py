@@ -21,6 +21,7 @@ from warpsweep.campaign.fields import (
     Text,
     keyword,
 )
+from warpsweep.campaign.hardware_spec import Measuring
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import BudgetSpec, GoalSpec, Question
 
@@ -69,6 +70,10 @@ class CommandSpec(LiveSimulatorSpec):
     kind: Literal["command"]
     metrics: Annotated[Metrics, Field(min_length=1)]
     templates: dict[RunFile, LocalPath] = {}
+
+
+class HardwareSpec(LiveSimulatorSpec, Measuring):
+    kind: Literal["hardware"]
 
 
 class RecordedSpec(Section):
@@ -145,7 +150,9 @@ class DriverSpec(Section):
 class CampaignSpec(Section):
     name: Name
     folder: Text  # of the campaign file; relative paths start here
-    simulator: Annotated[GpgpusimSpec | CommandSpec | RecordedSpec, Field(discriminator="kind")]
+    simulator: Annotated[
+        GpgpusimSpec | CommandSpec | HardwareSpec | RecordedSpec, Field(discriminator="kind")
+    ]
     space: SpaceSpec = Field(default_factory=SpaceSpec)
     goal: GoalSpec | None = None
     budget: BudgetSpec | None = None

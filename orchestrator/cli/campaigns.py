@@ -44,7 +44,7 @@ def demo(
 def init(
     file: CampaignFile = Path("campaign.toml"),
     kind: Annotated[
-        Literal["gpgpusim", "accelsim", "command", "recorded"],
+        Literal["gpgpusim", "accelsim", "command", "hardware", "recorded"],
         typer.Option(help="The kind of simulator."),
     ] = "gpgpusim",
 ) -> None:

@@ -120,7 +120,8 @@ def _run(tenure: Tenure, campaign: Campaign, stored: StoredCampaign, options: Op
     def tick(snapshot: dict[str, Any]) -> None:
         tenure.progress = snapshot = steering.revise(snapshot)
         progress.show(snapshot)
-        if options.train and snapshot["counts"].get("pending"):
+        # A fit beside a measurement would show in its time and power.
+        if options.train and snapshot["counts"].get("pending") and stored.source != "measured":
             trainer.notice(snapshot["counts"].get("ok", 0))
 
     controls = Controls(warn, tick, steer=lambda: steering.step(controls))

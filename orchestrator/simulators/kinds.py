@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from warpsweep.campaign.spec import CampaignSpec, GpgpusimSpec, RecordedSpec
+from warpsweep.campaign.spec import CampaignSpec, GpgpusimSpec, HardwareSpec, RecordedSpec
 from warpsweep.simulators import Simulator
 from warpsweep.space.space import Space
 
@@ -16,6 +16,10 @@ def build_simulator(spec: CampaignSpec, space: Space, outputs: Collection[str]) 
         from warpsweep.simulators.recorded import RecordedSimulator
 
         return RecordedSimulator(spec, spec.simulator, space)
+    if isinstance(spec.simulator, HardwareSpec):
+        from warpsweep.simulators.hardware import HardwareSimulator
+
+        return HardwareSimulator(spec, spec.simulator, space, outputs)
     from warpsweep.simulators.command import CommandSimulator
 
     return CommandSimulator(spec, spec.simulator, space, outputs)

@@ -14,6 +14,7 @@ _MODULES = {
     "gpgpusim": "warpsweep.workers.gpgpusim.adapter",
     "accelsim": "warpsweep.workers.gpgpusim.adapter",
     "command": "warpsweep.workers.adapters.command",
+    "hardware": "warpsweep.workers.hardware.adapter",
     "recorded": "warpsweep.workers.adapters.recorded",
 }
 

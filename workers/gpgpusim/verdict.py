@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from warpsweep.workers.gpgpusim.log import FATAL_TEXT, Log
 from warpsweep.workers.gpgpusim.power import PowerReport
 from warpsweep.workers.job import Outcome, Result
+from warpsweep.workers.profilers.simulated import utilisations
 from warpsweep.workers.text import to_number
 
 
@@ -73,6 +74,7 @@ def _figures(log: Log) -> dict[str, float]:
     return {
         **totals,
         **rates,
+        **utilisations(totals, log.options),
         # Concurrent kernels are named in several blocks.
         "kernels": min(log.reported, log.started or log.reported),
         "core_mhz": log.core_mhz,

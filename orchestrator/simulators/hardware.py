@@ -1,0 +1,142 @@
+"""No simulator at all: the benchmark runs on a real device, under a power meter."""
+
+import os
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from warpsweep.campaign.parameters import at
+from warpsweep.campaign.spec import CampaignSpec, HardwareSpec
+from warpsweep.errors import InputError
+from warpsweep.simulators import Simulator, content_hash
+from warpsweep.simulators.workload import Workload
+from warpsweep.space.space import Space
+from warpsweep.space.units import Design
+from warpsweep.workers.hardware.adapter import fingerprint
+from warpsweep.workers.hardware.measuring import FIGURES
+from warpsweep.workers.hardware.nvml import Gpu
+from warpsweep.workers.hardware.setup import Setup
+from warpsweep.workers.job import HostError, Job
+
+GPU_CLOCKS = ("core_mhz", "mem_mhz")
+CLOCKS = (*GPU_CLOCKS, "cpu_mhz")
+
+
+class HardwareSimulator(Simulator):
+    source = "measured"
+
+    def __init__(
+        self, campaign: CampaignSpec, spec: HardwareSpec, space: Space, outputs: Collection[str]
+    ) -> None:
+        super().__init__()
+        self.targets = ["power_w", "time_s", "energy_j"]
+        self._space, self._build_name = space, spec.build_name
+        self._clocks = [name for name in CLOCKS if name in space.parameters]
+        _check_names(spec, space)
+        self._setup = _setup(spec, self._clocks, Path(campaign.folder))
+        # Models take counters at the highest clocks, which only a whole grid is sure to hold.
+        sampling = campaign.sampling
+        is_whole = sampling.method == "grid" and not (sampling.runs or campaign.space.constraints)
+        self._profiled_at = {n: max(space.parameters[n].values) for n in self._clocks if is_whole}
+        self._workloads: dict[str, Workload] = {}
+        for benchmark in campaign.benchmarks:
+            with at(f"benchmark {benchmark.name}"):
+                if not benchmark.command or benchmark.trace:
+                    raise InputError('it needs command = ["program", ...], and takes no trace')
+                folder, by_content = Path(campaign.folder), not spec.build_name
+                workload = Workload(benchmark, spec, folder, space, outputs, by_content)
+                self._check_use(benchmark.name, workload.parameters)
+            self._workloads[benchmark.name] = workload
+            self.outputs |= workload.outputs
+
+    def identity(self, benchmark: str) -> dict[str, str]:
+        measuring = content_hash([self._method(asdict(self._setup)), self._build_name])
+        return self._workloads[benchmark].identity() | {"the device or its meter": measuring}
+
+    def key(self, benchmark: str, design: Design) -> str:
+        job, workload = self.job(benchmark, design), self._workloads[benchmark]
+        given = {*workload.parameters, *self._clocks}
+        unused = {name: value for name, value in design.items() if name not in given}
+        method = self._method(job.settings)
+        return content_hash(["hardware", self._build_name, workload.content(job), method, unused])
+
+    def job(self, benchmark: str, design: Design) -> Job:
+        is_reference = all(design[name] == value for name, value in self._profiled_at.items())
+        setup = replace(
+            self._setup,
+            clocks={name: int(design[name]) for name in self._clocks},
+            profiler=self._setup.profiler if is_reference else None,
+        )
+        return replace(self._workloads[benchmark].job("hardware", design), settings=asdict(setup))
+
+    @staticmethod
+    def _method(settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings without the places that they name."""
+        setup = Setup(**settings)
+        meter = {k: v for k, v in setup.external.items() if k != "folder"}
+        meter["command"] = [Path(word).name for word in meter.get("command", ())]
+        profiler = setup.profiler and Path(setup.profiler).name
+        return settings | {"external": meter, "profiler": profiler, "gpu": setup.gpu is not None}
+
+    def _check_use(self, benchmark: str, used: Collection[str]) -> None:
+        for name in (name for name in self._clocks if name not in used):
+            if not self._setup.set_clocks:
+                raise InputError(
+                    f"nothing sets {name}; allow warpsweep to with simulator.set_clocks = true, "
+                    f"or pass {{{name}}} to a command that does"
+                )
+        inert = [p.name for p in self._space if p.varies and p.name not in (*used, *CLOCKS)]
+        if inert:
+            self.notes.append(
+                f"{benchmark} is never given {', '.join(inert)}, so that cannot change its "
+                f"results; the clocks are named {', '.join(CLOCKS)}"
+            )
+
+
+def _check_names(spec: HardwareSpec, space: Space) -> None:
+    for name in (name for name in (*spec.metrics, *space.parameters) if name in FIGURES):
+        raise InputError(f"{name} is what the meter gives; choose another name")
+    for parameter in space:
+        with at(f"space.parameters.{parameter.name}"):
+            if parameter.option:
+                raise InputError(
+                    f"option is for GPGPU-Sim; put {{{parameter.name}}} in the command"
+                )
+            is_whole = all(
+                not isinstance(v, str) and v >= 1 and not v % 1 for v in parameter.values
+            )
+            if parameter.name in CLOCKS and not (is_whole and parameter.unit in (None, "MHz")):
+                raise InputError("give whole numbers of MHz, such as [900, 1200]")
+
+
+def _setup(spec: HardwareSpec, clocks: Collection[str], folder: Path) -> Setup:
+    needs_gpu = spec.meter.kind == "nvml" or (spec.set_clocks and {*GPU_CLOCKS} & {*clocks})
+    gpu = 0 if spec.gpu is None and needs_gpu else spec.gpu
+    try:
+        found = None if spec.device else fingerprint(None if gpu is None else Gpu(gpu))
+    except HostError as error:
+        raise InputError(
+            f'{error}. If the GPU is on another host, name its model, as in device = "A100"'
+        ) from None
+
+    def located(program: str) -> str:
+        return os.path.normpath(folder / program) if "/" in program else program
+
+    external = {}
+    if words := spec.meter.command:
+        external = spec.meter.model_dump(exclude={"kind"})
+        external |= {"command": [located(words[0]), *words[1:]], "folder": str(folder)}
+    return Setup(
+        meter=spec.meter.kind,
+        gpu=gpu,
+        external=external,
+        fingerprint=found,
+        device=spec.device,
+        set_clocks=spec.set_clocks and bool(clocks),
+        repeats=spec.repeats,
+        min_time_s=spec.min_time,
+        idle_time_s=spec.idle_time,
+        settle_time_s=spec.settle_time,
+        profiler=spec.profiler and located(spec.profiler),
+    )

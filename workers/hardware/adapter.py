@@ -1,0 +1,120 @@
+"""Runs a benchmark on a real device, under a power meter."""
+
+import shutil
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+from warpsweep.workers.adapters import Bench, command
+from warpsweep.workers.hardware import claims, clocks, cpufreq, external, measuring
+from warpsweep.workers.hardware.counters import profiled_kernels
+from warpsweep.workers.hardware.meters import Meter, NvmlMeter, RaplMeter, Recording
+from warpsweep.workers.hardware.nvml import Gpu
+from warpsweep.workers.hardware.readings import MeterError
+from warpsweep.workers.hardware.setup import Setup, cpu_name
+from warpsweep.workers.job import HostError, Job, Outcome, Result
+from warpsweep.workers.profilers.profile import ProfileError, combined
+
+CLOCK_TOLERANCE = 0.02
+
+
+def fingerprint(gpu: Gpu | None) -> str:
+    """Two boards of one model differ by several percent in power, so a GPU's serial counts."""
+    return f"{gpu.name} {gpu.uuid}" if gpu else cpu_name()
+
+
+def verify(job: Job) -> None:
+    command.verify(job)
+    clocks.restore_abandoned()
+    setup = Setup(**job.settings)
+    gpu = _gpu(setup)
+    if setup.fingerprint not in (None, fingerprint(gpu)):
+        raise HostError(
+            f"this host has {fingerprint(gpu)}, but the campaign was planned on "
+            f"{setup.fingerprint}; set simulator.device to measure on any device of one model"
+        )
+    if gpu and setup.device and setup.device.casefold() not in gpu.name.casefold():
+        raise HostError(f"GPU {gpu.index} is {gpu.name}, not {setup.device}; correct device or gpu")
+    if setup.meter == "external":
+        external.require_program(setup.external["command"])
+    else:
+        _meter(setup, gpu).close()
+    if setup.set_clocks and "cpu_mhz" in setup.clocks:
+        cpufreq.limits()
+    if setup.profiler and not shutil.which(setup.profiler):
+        raise HostError(f"the profiler {setup.profiler} is not on PATH; give its whole path")
+
+
+def run(job: Job, bench: Bench) -> Result:
+    setup = Setup(**job.settings)
+    gpu = _gpu(setup)
+    if setup.set_clocks and (complaint := clocks.unsupported(gpu, setup.clocks)):
+        return Result(Outcome.BAD_CONFIG, complaint)
+    if gpu:
+        job = replace(job, env={"CUDA_VISIBLE_DEVICES": gpu.uuid} | job.env)
+    try:
+        with ExitStack() as stack:
+            claim = _claim(stack, setup, bench)
+            if gpu and (others := gpu.other_programs()):
+                raise HostError(f"GPU {gpu.index} is in use by {others} other programs; end them")
+            if setup.set_clocks:
+                stack.enter_context(clocks.held(claim, gpu, setup.clocks))
+            return _measure(job, bench, setup, gpu)
+    except claims.CancelledError:
+        return Result(Outcome.LOST, "stopped on request", blameless=True)
+    except measuring.BenchmarkError as failure:
+        return failure.result
+    except (MeterError, ProfileError) as error:
+        return Result(Outcome.INCOMPLETE, str(error))
+
+
+def _gpu(setup: Setup) -> Gpu | None:
+    return None if setup.gpu is None else Gpu(setup.gpu)
+
+
+def _meter(setup: Setup, gpu: Gpu | None) -> Meter:
+    if setup.meter == "external":
+        return external.ExternalMeter(**setup.external)
+    return NvmlMeter(gpu) if gpu and setup.meter == "nvml" else RaplMeter()
+
+
+def _claim(stack: ExitStack, setup: Setup, bench: Bench) -> claims.Claim:
+    """Only GPUs with meters of their own can be measured side by side."""
+    whole_host = setup.meter != "nvml" or "cpu_mhz" in setup.clocks
+    claim = stack.enter_context(claims.claimed(claims.HOST, bench.cancel, alone=whole_host))
+    clocks.restore(claim)
+    if not whole_host:
+        claim = stack.enter_context(claims.claimed(f"gpu{setup.gpu}", bench.cancel))
+        clocks.restore(claim)
+    clocks.restore_abandoned()
+    return claim
+
+
+def _measure(job: Job, bench: Bench, setup: Setup, gpu: Gpu | None) -> Result:
+    def read_clocks() -> dict[str, float]:
+        cpu = cpufreq.current() if not gpu or "cpu_mhz" in setup.clocks else {}
+        return {**cpu, **(gpu.clocks() if gpu else {})}
+
+    with closing(_meter(setup, gpu)) as meter, Recording(meter, read_clocks) as recording:
+        result = Result(Outcome.OK, metrics=measuring.measure(job, bench, setup, recording))
+    result.reason = "; ".join(
+        f"it ran at {name} = {reached:g}, not {asked}"
+        for name, asked in setup.clocks.items()
+        if abs((reached := result.metrics.get(f"reached_{name}", asked)) / asked - 1)
+        > CLOCK_TOLERANCE
+    )
+    if setup.profiler:
+        measured = bench.exit, bench.command
+        run_under = partial(measuring.launch, job, bench)
+        kernels = profiled_kernels(setup.profiler, bench.directory, run_under)
+        bench.exit, bench.command = measured
+        result.metrics |= _utilisations(combined(kernels).figures)
+        result.launches = [
+            {"name": k.name, "launches": k.launches, "time_s": k.seconds} | _utilisations(k.figures)
+            for k in kernels
+        ]
+    return result
+
+
+def _utilisations(figures: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in figures.items() if name.endswith("_util")}

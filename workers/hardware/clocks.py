@@ -1,0 +1,125 @@
+"""Sets GPU and CPU clocks for one run, and puts them back however that run ends.
+
+How to undo a change is written to the device's claim before the change is made. The worker
+undoes it; if the worker dies, a small process that shares the claim; if both die, the next start.
+"""
+
+import contextlib
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from warpsweep.workers.hardware import claims, cpufreq
+from warpsweep.workers.hardware.claims import Claim, Undo
+from warpsweep.workers.hardware.nvml import Gpu, UnsupportedError
+from warpsweep.workers.job import HostError
+
+_LOCKS = {"core_mhz": "GpuLockedClocks", "mem_mhz": "MemoryLockedClocks"}
+_GPU_STEPS = {"SetApplicationsClocks", *(f"Reset{lock}" for lock in _LOCKS.values())}
+
+
+def unsupported(gpu: Gpu | None, clocks: Mapping[str, int]) -> str | None:
+    """Why the device does not offer these clocks, if it says that it does not."""
+    offered: dict[str, list[int]] = {}
+    if "cpu_mhz" in clocks and (complaint := cpufreq.out_of_range(clocks["cpu_mhz"])):
+        return complaint
+    if gpu and _LOCKS.keys() & clocks:
+        with contextlib.suppress(UnsupportedError):
+            offered["mem_mhz"] = gpu.call("GetSupportedMemoryClocks")
+            memory = clocks.get("mem_mhz") or max(offered["mem_mhz"], default=0)
+            if memory in offered["mem_mhz"]:
+                offered["core_mhz"] = gpu.call("GetSupportedGraphicsClocks", memory)
+    for name, values in offered.items():
+        if values and name in clocks and clocks[name] not in values:
+            nearest = min(values, key=lambda value: abs(value - clocks[name]))
+            return f"the GPU does not offer {name} = {clocks[name]} here; the nearest is {nearest}"
+    return None
+
+
+@contextlib.contextmanager
+def held(claim: Claim, gpu: Gpu | None, clocks: Mapping[str, int]) -> Iterator[None]:
+    keeper = [sys.executable, "-P", "-m", __name__, str(claim.descriptor)]
+    with subprocess.Popen(
+        keeper,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        pass_fds=[claim.descriptor],
+        start_new_session=True,
+    ) as process:
+        try:
+            assert process.stdout
+            if not process.stdout.readline():
+                raise HostError("the process that guards the clocks did not start")
+            if "cpu_mhz" in clocks:
+                for policy, limits in cpufreq.limits().items():
+                    pin = partial(cpufreq.set_limits, policy, *[clocks["cpu_mhz"] * 1000] * 2)
+                    _change(claim, ["cpufreq", policy, *limits], pin)
+            if gpu:
+                _set_gpu(claim, gpu, {name: clocks[name] for name in _LOCKS if name in clocks})
+            yield
+        finally:
+            restore(claim)
+
+
+def _set_gpu(claim: Claim, gpu: Gpu, clocks: dict[str, int]) -> None:
+    """Locks hold under any load. GPUs that lack them have application clocks."""
+    for name, megahertz in clocks.items():
+        lock = partial(gpu.call, f"Set{_LOCKS[name]}", megahertz, megahertz)
+        try:
+            _change(claim, [f"Reset{_LOCKS[name]}", gpu.index], lock)
+        except UnsupportedError:
+            before = gpu.clocks("GetApplicationsClock")
+            old, new = ([pair["mem_mhz"], pair["core_mhz"]] for pair in (before, before | clocks))
+            undo: Undo = ["SetApplicationsClocks", gpu.index, *old]
+            return _change(claim, undo, partial(gpu.call, "SetApplicationsClocks", *new))
+    return None
+
+
+def _change(claim: Claim, undo: Undo, change: Callable[[], object]) -> None:
+    before = claim.undo_steps()
+    claim.keep([*before, undo])
+    try:
+        change()
+    except HostError:
+        claim.keep(before)
+        raise
+
+
+def restore(claim: Claim) -> bool:
+    """Whether anything had to be put back. A step that fails is kept for the next try."""
+    steps, failed, fault = claim.undo_steps(), [], None
+    for step in reversed(steps):
+        name, numbers = step[0], [int(number) for number in step[1:]]
+        try:
+            if name == "cpufreq":
+                cpufreq.set_limits(*numbers)
+            elif name in _GPU_STEPS:
+                Gpu(numbers[0]).call(str(name), *numbers[1:])
+        except HostError as error:
+            failed, fault = [step, *failed], error
+    if steps:
+        claim.keep(failed)
+    if fault:
+        raise HostError(f"clocks are still changed ({fault}); run `warpsweep power reset` as root")
+    return bool(steps)
+
+
+def restore_abandoned() -> list[str]:
+    """The devices whose clocks a killed run had left changed. Those in use are left alone."""
+    restored = []
+    for device in claims.device_names():
+        with claims.opened(device) as claim:
+            if claim.undo_steps() and claim.try_lock() and restore(claim):
+                restored.append(device)
+    return restored
+
+
+if __name__ == "__main__":
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.SIG_IGN)
+    print("ready", flush=True)
+    sys.stdin.read()
+    with contextlib.suppress(HostError):  # the steps stay listed, and the next start reports them
+        restore(Claim(int(sys.argv[1])))

@@ -1,0 +1,49 @@
+"""Reads what profilers, nvidia-smi and simulators say of a run. Utilisations run from 0 to 1."""
+
+from pathlib import Path
+
+from warpsweep.workers.profilers import nsight, nvprof, simulated, smi
+from warpsweep.workers.profilers.profile import Profile, ProfileError
+from warpsweep.workers.text import chunks
+
+MOST_CHARACTERS = 256 << 20
+
+
+def read_profile(path: Path, gpu: str | None = None, config: Path | None = None) -> Profile:
+    """The tool is told from the content.
+
+    `gpu` chooses among several devices. `config` is the gpgpusim.config behind Accel-Sim's table.
+    """
+    try:
+        if "GPGPU-Sim Simulator Version" in next(chunks(path), ""):
+            return simulated.read_simulator_log(path)
+        lines = _lines(path)
+        profile = (
+            nsight.read(lines, gpu)
+            or nvprof.read(lines, gpu)
+            or smi.read(lines, gpu)
+            or simulated.read_accelsim_table(lines, config and _lines(config))
+        )
+    except ProfileError as error:
+        raise ProfileError(f"{path}: {error}") from None
+    except OSError as error:
+        raise ProfileError(
+            f"cannot read {error.filename or path}: {error.strerror or error}"
+        ) from None
+    if profile is None:
+        complaint = next((line for line in lines if "==ERROR==" in line or " Error: " in line), "")
+        raise ProfileError(
+            f"{path} holds no profile{complaint and f' ({complaint[:200]})'}; give the output of "
+            "`ncu --csv`, `nvprof --csv`, `nvidia-smi --format=csv` with its header, "
+            "`nvidia-smi dmon`, GPGPU-Sim, or Accel-Sim's get_stats.py"
+        )
+    return profile
+
+
+def _lines(path: Path) -> list[str]:
+    lines, size = [], 0
+    for chunk in chunks(path):
+        if (size := size + len(chunk)) > MOST_CHARACTERS:
+            raise ProfileError(f"it is over {MOST_CHARACTERS >> 20} MB; profile fewer launches")
+        lines += chunk[1:].removesuffix("\n").split("\n")
+    return lines

@@ -1,0 +1,105 @@
+"""Nsight Compute's CSV: the raw page, with a column a metric, or the details, with a row each."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from warpsweep.workers.profilers.profile import (
+    SECONDS,
+    Kernel,
+    Profile,
+    ProfileError,
+    by_name,
+    cells,
+    one_device,
+    size_of,
+)
+from warpsweep.workers.text import to_number
+
+# Each utilisation's counters, the preferred first, and then its label on the details page.
+UTILISATIONS = {
+    "dram_util": ("dram__throughput", "gpu__dram_throughput", "DRAM Throughput", "SOL DRAM"),
+    "issue_util": ("smsp__issue_active", "sm__issue_active", "Issue Slots Busy"),
+    "l2_util": ("lts__t_sectors", "lts__throughput", "L2 Cache Throughput", "SOL L2 Cache"),
+    "l1_util": ("l1tex__throughput", "L1/TEX Cache Throughput", "SOL L1/TEX Cache"),
+    "sp_util": ("smsp__pipe_fma_cycles_active", "sm__pipe_fma_cycles_active"),
+    "dp_util": (
+        *("smsp__inst_executed_pipe_fp64", "sm__inst_executed_pipe_fp64"),
+        "sm__pipe_fp64_cycles_active",
+    ),
+    "int_util": ("smsp__pipe_alu_cycles_active", "sm__pipe_alu_cycles_active"),
+    "tensor_util": ("sm__pipe_tensor_cycles_active",),
+    "ldst_util": ("smsp__inst_executed_pipe_lsu", "sm__inst_executed_pipe_lsu"),
+    "tex_util": ("smsp__inst_executed_pipe_tex", "sm__inst_executed_pipe_tex"),
+    "sfu_util": ("smsp__inst_executed_pipe_xu", "sm__inst_executed_pipe_xu"),
+    "occupancy_util": ("sm__warps_active", "Achieved Occupancy"),
+}
+# Power is averaged over the time that has elapsed, so the share of that is preferred.
+_SUFFIXES = (".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active", "")
+_TIME = ("gpu__time_duration.sum", "gpu__time_duration.avg", "Duration")
+_CYCLES = ("gpc__cycles_elapsed.max", "sm__cycles_elapsed.avg", "Elapsed Cycles")
+_CLOCKS = {
+    "core_mhz": (*(f"{u}__cycles_elapsed.avg.per_second" for u in ("gpc", "sm")), "SM Frequency"),
+    "mem_mhz": ("dram__cycles_elapsed.avg.per_second", "DRAM Frequency", "Memory Frequency"),
+}
+_MEGAHERTZ = {"hz": 1e-6, "khz": 1e-3, "mhz": 1.0, "ghz": 1e3} | {
+    f"cycle/{unit}": 1e-6 / size for unit, size in SECONDS.items()
+}
+_DECIMAL_COMMA = re.compile(r"[\d.]+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3}){2,}")
+
+METRICS = [_TIME[0], *(names[0] + _SUFFIXES[0] for names in UTILISATIONS.values())]
+
+Metrics = dict[str, tuple[str, str]]  # name -> value, unit
+
+
+def read(lines: Sequence[str], gpu: str | None) -> Profile | None:
+    launches: dict[tuple[str, ...], Metrics] = {}
+    for row, units in _rows(lines):
+        key = (row["ID"], row.get("Process ID", ""), row.get("Device", ""), row["Kernel Name"])
+        metrics = launches.setdefault(key, {})
+        if "Metric Name" in row:
+            metrics[row["Metric Name"]] = (row["Metric Value"], row.get("Metric Unit", ""))
+        else:
+            metrics |= {name: (text, units.get(name, "")) for name, text in row.items()}
+    if not launches:
+        return None
+    device = one_device([key[2] for key in launches], gpu)
+    chosen = [(key[3], metrics) for key, metrics in launches.items() if key[2] == device]
+    by_comma = any(_DECIMAL_COMMA.fullmatch(text) for _, m in chosen for text, _ in m.values())
+    kernels = by_name(_kernel(name, metrics, by_comma) for name, metrics in chosen)
+    if not any(kernel.figures or kernel.seconds for kernel in kernels):
+        raise ProfileError("it has no time or utilisation; profile with `ncu --set detailed`")
+    return Profile(kernels, device=chosen[0][1].get("device__attribute_display_name", (None,))[0])
+
+
+def _rows(lines: Sequence[str]) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+    """The program's own output and the profiler's progress may lie among them."""
+    header: list[str] = []
+    units: dict[str, str] = {}
+    for number, line in enumerate(lines, start=1):
+        if "Kernel Name" in line and {"ID", "Kernel Name"} <= set(cells(line)):
+            header, units = cells(line), {}
+        elif header and re.match(r'"?\d*"?,', line):
+            row = dict(zip(header, cells(line), strict=False))
+            last = "Metric Value" if "Metric Name" in header else header[-1]
+            if last not in row or (line.count('"') % 2 and not row.get("Rule Name")):
+                raise ProfileError(f"line {number} is cut off; profile again, or remove that line")
+            if row["ID"]:
+                yield row, units
+            else:
+                units = row
+
+
+def _kernel(name: str, metrics: Metrics, by_comma: bool) -> Kernel:
+    def first(names: Sequence[str], sizes: dict[str, float]) -> float | None:
+        for text, unit in (metrics[name] for name in names if name in metrics):
+            plain = text.replace(".", "").replace(",", ".") if by_comma else text
+            if (number := to_number(plain)) is not None:
+                return number * size_of(unit, sizes)
+        return None
+
+    figures = {
+        figure: first([n + suffix for n in names for suffix in _SUFFIXES], {"%": 0.01, "": 0.01})
+        for figure, names in UTILISATIONS.items()
+    } | {clock: first(names, _MEGAHERTZ) for clock, names in _CLOCKS.items()}
+    known = {figure: value for figure, value in figures.items() if value is not None}
+    return Kernel(name, 1, first(_TIME, SECONDS), first(_CYCLES, {"cycle": 1, "": 1}), known)

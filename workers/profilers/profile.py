@@ -1,0 +1,135 @@
+"""Kernels with their times and utilisations, and their mean by time."""
+
+import csv
+import itertools
+import statistics
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+SECONDS = {"s": 1.0, "second": 1.0} | {
+    prefix + unit: size
+    for prefix, size in (("m", 1e-3), ("u", 1e-6), ("n", 1e-9))
+    for unit in ("s", "second")
+}
+LEAST_COVERAGE = 0.9
+
+
+class ProfileError(ValueError):
+    exit_code = 2
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    launches: int = 1
+    seconds: float | None = None  # of all its launches
+    cycles: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # each is a mean over time
+    application: str | None = None  # where a file holds several
+
+
+@dataclass
+class Profile:
+    kernels: list[Kernel] = field(default_factory=list)
+    readings: dict[str, float] = field(default_factory=dict)  # of the whole run
+    device: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def combined(kernels: Sequence[Kernel]) -> Kernel:
+    """Weighted by time; failing that by cycles, and failing that by launches."""
+    seconds, cycles = _all(k.seconds for k in kernels), _all(k.cycles for k in kernels)
+    counted = [kernel for kernel in kernels if kernel.figures]
+    weights = _all(k.seconds for k in counted) or _all(k.cycles for k in counted)
+    weighted = list(zip(counted, weights or [k.launches for k in counted], strict=True))
+    figures = {}
+    for name in dict.fromkeys(name for kernel in counted for name in kernel.figures):
+        having = [(k.figures[name], weight) for k, weight in weighted if name in k.figures]
+        total = sum(weight for _, weight in having) or 1
+        figures[name] = sum(value * weight for value, weight in having) / total
+    launches = sum(kernel.launches for kernel in kernels)
+    totals = {"seconds": sum(seconds) or None, "cycles": sum(cycles) or None}
+    return Kernel(
+        kernels[0].name, launches, **totals, figures=figures, application=kernels[0].application
+    )
+
+
+def by_name(launches: Iterable[Kernel]) -> list[Kernel]:
+    groups: dict[tuple[str | None, str], list[Kernel]] = {}
+    for launch in launches:
+        groups.setdefault((launch.application, launch.name), []).append(launch)
+    return [combined(group) for group in groups.values()]
+
+
+def merged(profiles: Sequence[Profile]) -> Profile:
+    """Several views of one program. A run without counters gives the truer times."""
+    kernels: dict[tuple[str | None, str], Kernel] = {}
+    whole = Profile(notes=[note for profile in profiles for note in profile.notes])
+    for profile in sorted(profiles, key=lambda p: not any(k.figures for k in p.kernels)):
+        whole.readings |= profile.readings
+        whole.device = whole.device or profile.device
+        is_timing = not any(kernel.figures for kernel in profile.kernels)
+        keys = [(kernel.application, kernel.name) for kernel in profile.kernels]
+        if keys and kernels and not kernels.keys() & keys:
+            raise ProfileError(
+                f"the files share no kernel (one has {keys[0][1][:60]}); import one program at a "
+                "time, with names demangled in all files or in none"
+            )
+        for key, new in zip(keys, profile.kernels, strict=True):
+            old = kernels.setdefault(key, new)
+            timed = new if is_timing or old.seconds is None else old
+            kernels[key] = replace(timed, figures=old.figures | new.figures)
+    whole.kernels = list(kernels.values())
+    whole.notes += _doubts(whole.kernels)
+    return whole
+
+
+def _doubts(kernels: Sequence[Kernel]) -> list[str]:
+    counted = [kernel for kernel in kernels if kernel.figures]
+    if len(counted) > 1 and not _all(k.seconds for k in counted) + _all(k.cycles for k in counted):
+        return ["the kernels have no times, so launches weigh alike; add nvprof's summary file"]
+    covered, total = (sum(k.seconds or 0 for k in some) for some in (counted, kernels))
+    if 0 < covered < LEAST_COVERAGE * total:
+        return [f"the kernels that have counters take only {covered / total:.0%} of the time"]
+    return []
+
+
+def _all(values: Iterable[float | None]) -> list[float]:
+    """Nothing, unless every one is known."""
+    listed = list(values)
+    known = [value for value in listed if value is not None]
+    return known if len(known) == len(listed) else []
+
+
+def cells(line: str) -> list[str]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(line)))  # templates make long names
+    return [cell.strip() for cell in next(csv.reader([line.replace("\0", "")]), [])]
+
+
+def size_of(unit: str, sizes: Mapping[str, float]) -> float:
+    if unit.lower() not in sizes:
+        raise ProfileError(f"the unit {unit!r} is not one of {', '.join(sizes)}; profile again")
+    return sizes[unit.lower()]
+
+
+def one_device(devices: Collection[str], gpu: str | None) -> str:
+    """Named as nvprof does, "NAME (INDEX)", or by index alone."""
+    names = sorted(set(devices))
+    fitting = [n for n in names if not gpu or not n or n == gpu or n.endswith(f"({gpu})")]
+    if len(fitting) != 1:
+        raise ProfileError(f"its devices are {', '.join(names)}; choose one with --gpu")
+    return fitting[0]
+
+
+def sampled(series: Mapping[str, Sequence[tuple[float, float]]]) -> dict[str, float]:
+    """Figures from (seconds, value) samples: the median of a clock, and otherwise the mean."""
+    figures = {}
+    for name, samples in series.items():
+        values, span = [value for _, value in samples], samples[-1][0] - samples[0][0]
+        area = sum((u - t) * (a + b) / 2 for (t, a), (u, b) in itertools.pairwise(samples))
+        mean = area / span if span else statistics.fmean(values)
+        figures[name] = statistics.median_low(values) if name.endswith("_mhz") else mean
+        if name == "power_w":
+            figures["peak_power_w"] = max(values)
+            figures |= {"duration_s": span, "energy_j": area} if span else {}
+    return figures
