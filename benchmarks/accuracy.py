@@ -63,10 +63,13 @@ def errors(
 ) -> Iterator[Figure]:
     target, measured = model.target, test[model.target]
     table = f"{target} error, %"
-    plain = replace(model.domain, derived=(), scaling=None)
+    plain = replace(model.domain, derived=(), scaling=None, feasible=None)
     for name, fit, facts in BASELINES if baselines else ():
         predict = fit(train, target, model.domain if facts else plain)
         yield table, name, models.mean_error_pct(predict(test), measured)
+    if baselines:
+        guessing = ours("gp", train, target, declared_domain("", target, with_kernels=False))
+        yield table, "our GP, no kernels", models.mean_error_pct(guessing(test), measured)
     answer = model.predict(test)
     yield table, "default", models.mean_error_pct(answer.predicted, measured)
     yield table, "default, as it estimates", model.cv_error_pct or np.nan

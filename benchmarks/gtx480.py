@@ -22,8 +22,8 @@ def successful_runs() -> dict[str, pd.DataFrame]:
 
 
 @cache
-def declared_domain(benchmark: str, target: str) -> Domain:
+def declared_domain(benchmark: str, target: str, with_kernels: bool = True) -> Domain:
     space = Space([Parameter(name, tuple(values)) for name, values in PRESETS["qig"].items()])
     facts = Facts(space, [target], is_gpu=True, core=Core.of(space, GTX480))
     kernels = pd.read_csv(RECORDING / "kernels.csv").query("benchmark == @benchmark")
-    return domain_of(facts, kernels.to_dict("records"), target)
+    return domain_of(facts, kernels.to_dict("records") if with_kernels else [], target)

@@ -18,6 +18,8 @@ ENOUGH_HELD_OUT = ((3, 120), (1, 2000))
 STABLE_FOLD_DESIGNS = 100
 # The second learner joins only if it cuts the held-out error by this many standard errors.
 CLEAR_GAIN = 2.0
+# The reach of a learner that has a spread of its own, and how many rows that belief is worth.
+USUAL_REACH, USUAL_REACH_ROWS = 2.5, 15
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ def cross_validate(
         [replica.spread(examples.x[part]) for replica, part in zip(replicas, parts, strict=True)]
     )
     reach = _conformal_quantile(np.abs(truth - predicted) / spread)
+    if np.any(spread != 1):
+        reach = _steadied(reach, len(rows))
     return Validation(weights, replicas, rows, by_learner, predicted, reach)
 
 
@@ -120,6 +124,13 @@ def _blend_unseen(predictions: dict[str, Floats], truth: Floats) -> Floats:
         for name, weight in _weigh(others, np.delete(truth, part)).items():
             blended[part] += weight * predictions[name][part]
     return blended
+
+
+def _steadied(reach: float, rows: int) -> float:
+    """A quantile of a few rows hangs on two or three, so it is drawn towards the usual one."""
+    trust = max(rows / (rows + USUAL_REACH_ROWS), 2 / 3)
+    # Under one spread, the folds were exact by luck, and the final model need not be.
+    return float(max(reach**trust * USUAL_REACH ** (1 - trust), 1))
 
 
 def _conformal_quantile(scores: Floats) -> float:

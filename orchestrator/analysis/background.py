@@ -62,12 +62,15 @@ class BackgroundTrainer:
             return
         if not select.select([self._process.stdout], [], [], 0)[0]:
             return
-        answer = self._process.stdout.readline().decode()
-        if answer != "\n":
-            warn(f"retraining failed, and the runs go on: {answer.strip() or 'its process ended'}")
+        line = self._process.stdout.readline()
+        warnings, failure = json.loads(line) if line.endswith(b"\n") else ([], "its process ended")
+        for warning in warnings:
+            warn(warning)
+        if failure:
+            warn(f"retraining failed, and the runs go on: {failure}")
             self.__exit__()
         worked_s = time.monotonic() - self._asked_at
-        self._rest_until = time.monotonic() + (REST_FACTOR * worked_s if answer == "\n" else 300)
+        self._rest_until = time.monotonic() + (300 if failure else REST_FACTOR * worked_s)
         self._asked_at = None
 
 
@@ -76,17 +79,20 @@ def _serve() -> None:
     from warpsweep.analysis.training import train
     from warpsweep.report import write_report
 
+    answers, sys.stdout = sys.stdout, sys.stderr  # a library's chatter must not pass for an answer
     for line in sys.stdin:
         location, name, report = json.loads(line)
+        done, failure = [], None
         try:
             with Database(location) as database:
-                train(database, name, growth=GROWTH)
+                done = train(database, name, growth=GROWTH)
                 write_report(database, name, Path(report))
-            print(flush=True)
         except StoreError:
-            print(flush=True)  # the driver reports an outage, and the next round tries again
+            pass  # the driver reports an outage, and the next round tries again
         except Exception as error:
-            print(" ".join(str(error).split()) or repr(error), flush=True)
+            failure = " ".join(str(error).split()) or repr(error)
+        warnings = [result.warning for result in done if result.warning]
+        print(json.dumps([warnings, failure]), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from warpsweep.space.occupancy import Core, Needs
 from warpsweep.space.units import Design
 
 _LIMITS = ("blocks", "threads", "registers", "shared_bytes")
+# What a block of an unknown kernel may take of each parameter, in its unit; 0 sets no limit.
+# Stored models name their features after these, so they cannot change.
+_USUAL_NEEDS = {"ccta": (1,), "cregs": (0, 2, 4, 8), "shm": (0, 1, 2, 4)}
 
 
 def domain_of(facts: Facts, needs: Sequence[Needs], target: str) -> Domain:
@@ -25,7 +29,8 @@ def domain_of(facts: Facts, needs: Sequence[Needs], target: str) -> Domain:
         allowed = facts.space.allows(whole, len(designs))
         return allowed & facts.core.holds(whole, needs) if facts.core else allowed
 
-    derived = [*_declared(facts), *(_occupancy(facts.core, needs) if facts.core else [])]
+    occupancy = _occupancy(facts.core, needs) if facts.core and needs else _guessed_occupancy(facts)
+    derived = [*_declared(facts), *occupancy]
     scaling = facts.scaling_of(target)
     return Domain(
         factors=tuple(Factor(p.name, p.values) for p in varied),  # type: ignore[arg-type]
@@ -71,3 +76,21 @@ def _occupancy(core: Core, needs: Sequence[Needs]) -> list[Derived]:
         Derived(f"blocks of kernel {number}", partial(resident, kernel), inputs, limits)
         for number, kernel in enumerate(needs, start=1)
     ]
+
+
+def _guessed_occupancy(facts: Facts) -> list[Derived]:
+    """With no kernel known, the blocks of several usual ones; the learner keeps those that fit."""
+    limits = tuple(name for name in _USUAL_NEEDS if name in facts.named())
+    if len(limits) < 2:
+        return []
+
+    def resident(needs: dict[str, int], designs: pd.DataFrame) -> NDArray[np.float64]:
+        fitting = [designs[name].to_numpy(dtype=float) / need for name, need in needs.items()]
+        return np.asarray(np.maximum(np.min(fitting, axis=0), 1))
+
+    features = []
+    for amounts in product(*(_USUAL_NEEDS[name] for name in limits)):
+        if needs := {name: need for name, need in zip(limits, amounts, strict=True) if need}:
+            label = ", ".join(f"{name} / {need}" for name, need in needs.items())
+            features.append(Derived(f"min({label})", partial(resident, needs), limits, limits))
+    return features

@@ -98,7 +98,7 @@ def _values(table: pd.DataFrame, parameter: Parameter) -> "pd.Series[Any]":
             read[raw] = _value(parameter, raw)
         except InputError as error:
             raise InputError(f"row {int(str(row)) + 1} of the table: {error}") from None
-    return column.map(read)
+    return pd.Series(column.map(read))
 
 
 def _value(parameter: Parameter, raw: Any) -> Any:

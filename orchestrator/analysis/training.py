@@ -28,6 +28,18 @@ class Trained:
     action: str  # fitted, held back (stored, but worse than the one in use), unchanged or skipped
     detail: str = ""  # why it was skipped, or how it is worse than the version before
 
+    @property
+    def warning(self) -> str | None:
+        """To be shown whenever a new model is worse than the one before."""
+        model = f"the new model of {self.target} for {self.benchmark}"
+        if self.action == "held back":
+            return f"{model} is stored but not in use: {self.detail}. `train --force` overrules"
+        return (
+            f"{model} is in use, but {self.detail}"
+            if self.action == "fitted" and self.detail
+            else None
+        )
+
 
 @dataclass(frozen=True)
 class _Request:

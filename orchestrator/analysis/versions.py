@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from warpsweep import models
 from warpsweep.analysis.dataset import RUN
@@ -19,7 +20,7 @@ FEWEST_TEST_ROWS = 5
 # standard errors. A laxer rule would select on the holdout, and so flatter the error.
 CLEARLY_WORSE = 1.25
 STANDARD_ERRORS = 2.5
-# An error that rises by less than this factor, or stays under this percentage, is no news.
+# An error that rises by less than this factor, or by less than these points, is no news.
 NOTICEABLY_WORSE = 1.05
 NEGLIGIBLE_PCT = 0.05
 # A process must repay its start, and several large fits at once could exhaust the memory.
@@ -133,23 +134,34 @@ def _verdict(
     was = order.former.model
     runs = pd.concat([order.training, order.holdout]).loc[checks.index]
     unseen = runs[~runs[RUN].isin(order.former.run_keys)]
-    if len(unseen) >= FEWEST_TEST_ROWS and was.structure == order.structure:
+    if len(unseen) >= FEWEST_TEST_ROWS and (guessed := _guesses(former, unseen)) is not None:
         measured = unseen[order.target].to_numpy(dtype=float)
         size = np.where(measured == 0, np.abs(measured).mean() or 1, np.abs(measured))
-        old = 100 * np.abs(former.predict(unseen).predicted.to_numpy() - measured) / size
+        old = 100 * np.abs(guessed - measured) / size
         new = 100 * np.abs(checks.predicted[unseen.index].to_numpy() - measured) / size
+        note = (
+            f"worse than version {was.version}: {new.mean():.2f}% against {old.mean():.2f}% "
+            f"on {len(unseen)} runs that neither was fitted to"
+        )
         is_sure = (new - old).mean() > STANDARD_ERRORS * (new - old).std(ddof=1) / len(new) ** 0.5
         if is_sure and new.mean() > max(CLEARLY_WORSE * old.mean(), NEGLIGIBLE_PCT):
-            return order.insist, (
-                f"worse than version {was.version}: {new.mean():.2f}% against {old.mean():.2f}% "
-                f"on {len(unseen)} runs that neither was fitted to"
-            )
-    if error > max(NOTICEABLY_WORSE * (was.error_pct or 0), NEGLIGIBLE_PCT):
-        return (
-            True,
-            f"its error is {error:.2f}%, up from version {was.version}'s {was.error_pct:.2f}%",
-        )
+            return order.insist, note
+        if len(unseen) == len(runs):  # both were judged on the whole holdout
+            return True, note if _is_worse(new.mean(), old.mean()) else None
+    if _is_worse(error, was.error_pct or 0):
+        return True, f"worse than version {was.version}: {error:.2f}% against {was.error_pct:.2f}%"
     return True, None
+
+
+def _is_worse(new_pct: float, old_pct: float) -> bool:
+    return new_pct > max(NOTICEABLY_WORSE * old_pct, old_pct + NEGLIGIBLE_PCT)
+
+
+def _guesses(former: "models.Surrogate", runs: pd.DataFrame) -> NDArray[np.float64] | None:
+    try:
+        return former.mean(former.domain.read(runs))
+    except models.ModelInputError:  # the space has gained a category since
+        return None
 
 
 def _ranks(explanation: "models.Explanation") -> list[dict[str, Any]]:

@@ -104,13 +104,10 @@ def _why_skipped(result: Trained) -> str:
 
 def _announce(done: Sequence[Trained], prefix: str = "") -> None:
     for result in done:
-        model = f"{prefix}the new model of {result.target} for {result.benchmark}"
         if result.action == "skipped":
             say(f"note: {_why_skipped(result)}")
-        elif result.action == "held back":
-            warn(f"{model} is stored but not in use: {result.detail}. `train --force` overrules")
-        elif result.detail:
-            warn(f"{model} is in use, but {result.detail}")
+        elif result.warning:
+            warn(prefix + result.warning)
 
 
 def _refresh_report(database: Database, name: str, done: Sequence[Trained]) -> None:

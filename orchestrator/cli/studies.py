@@ -52,7 +52,7 @@ def validate(
             Trials(database, name, workers),
             target,
             benchmarks or (),
-            runs=runs and read_designs(database, name, runs),
+            runs=read_designs(database, name, runs) if runs else None,
             plackett_burman=plackett_burman,
         )
     if as_json:
