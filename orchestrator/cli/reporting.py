@@ -11,6 +11,10 @@ from warpsweep.console import out, table
 app = typer.Typer()
 PANEL = "Report"
 
+Train = Annotated[
+    bool, typer.Option("--train/--no-train", help="First fit the models that are missing.")
+]
+
 
 @app.command(rich_help_panel=PANEL)
 def report(
@@ -22,10 +26,13 @@ def report(
     watch: Annotated[
         bool, typer.Option("--watch", help="Keep rewriting it until the campaign ends.")
     ] = False,
+    train: Train = True,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Write one self-contained HTML file."""
     from warpsweep.places import report_path
+    from warpsweep.report.files import require_file_name
+    from warpsweep.report.material import Material, fit_missing
     from warpsweep.report.page import keep_writing, write_report
     from warpsweep.sql import campaigns
     from warpsweep.sql.database import Database
@@ -33,6 +40,9 @@ def report(
     with Database(db) as database:
         with database.read() as connection:
             path = path or report_path(database, campaigns.get(connection, name))
+        require_file_name(path, database.path)
+        if train:
+            fit_missing(Material.read(database, name))
         is_running = write_report(database, name, path)
         out(f"Report: {path}")
         if watch and is_running:
@@ -62,15 +72,18 @@ def plot(
         bool, typer.Option(help="Say under each figure where its data came from.")
     ] = True,
     listing: Annotated[bool, typer.Option("--list", help="Only list the figures.")] = False,
+    train: Train = True,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Write the report's figures as PDF, SVG or PNG files."""
-    from warpsweep.report.material import Material
+    from warpsweep.report.material import Material, fit_missing
     from warpsweep.report.plots import chosen_charts, write_plots
     from warpsweep.sql.database import Database
 
     with Database(db) as database:
         material = Material.read(database, name, benchmarks or (), targets or ())
+        if train and fit_missing(material):
+            material = Material.read(database, name, benchmarks or (), targets or ())
         named = chosen_charts(material, figures or ())
         if listing:
             out(table(["figure", "caption"], [(key, c.caption) for key, c in named.items()]))

@@ -23,6 +23,8 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 INK, GREY, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 KEY_ROW = 0.18  # inches, for a row of a legend
 MOST_PANELS = 30
+MOST_ROWS = 60  # of a figure with a row for each benchmark
+STEPS = (1, 2, 5, 10)
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -51,6 +53,22 @@ STYLE: dict[Any, Any] = {
 }
 
 Styles = Mapping[str, Mapping[str, Any]]
+
+
+class _Spaced(MaxNLocator):
+    """Round numbers along an axis of this length, thinned out until their labels stand apart."""
+
+    def __init__(self, inches: float) -> None:
+        super().__init__(min(max(round(1.9 * inches), 3), 8), steps=STEPS)
+        self._inches = inches
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        ticks = super().tick_values(vmin, vmax)
+        inside = [tick for tick in ticks if vmin <= tick <= vmax]
+        if len(inside) < 2:
+            return ticks
+        gap = self._inches * (inside[1] - inside[0]) / (vmax - vmin)
+        return inside[:: math.ceil(LETTER * max(len(number(t, 6)) for t in inside) / gap)]
 
 
 def panels(
@@ -85,9 +103,9 @@ def panels(
         x, y = indent + column * cell_width + left, (rows - row - 1) * cell_height + bottom
         box = (x / width, y / total, (cell_width - left - 0.1) / width, height / total)
         axes = figure.add_axes(box, xlabel=xlabel, ylabel="" if column else ylabel)
-        # Labels side by side need more room than labels above one another.
-        for axis, bins in ((axes.xaxis, 1.9 * box[2] * width), (axes.yaxis, 3.5 * height)):
-            axis.set_major_locator(MaxNLocator(min(max(round(bins), 3), 8), steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(_Spaced(box[2] * width))
+        axes.yaxis.set_major_locator(MaxNLocator(min(max(round(3.5 * height), 3), 8), steps=STEPS))
+        for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 6)))
         made.append(axes)
     return made

@@ -17,6 +17,7 @@ from warpsweep.report.canvas import INK, LETTER
 from warpsweep.report.words import number, short
 
 SCALE_STEPS = 12
+LONG_TABLE = 20  # with more rows, columns are labelled at the top as well
 _TURNED: dict[str, Any] = {"rotation": 40, "rotation_mode": "anchor", "ha": "right"}
 
 Cell = tuple[int, int]  # column, row
@@ -50,6 +51,9 @@ def label_cells(axes: Axes, columns: Sequence[str], rows: Sequence[str], turn: b
     slant = _TURNED if turn else {"ha": "center"}
     for x, label in enumerate(columns):
         axes.annotate(label, (x, len(rows) - 0.5), (0, -3), va="top", **slant, **style)
+        if len(rows) > LONG_TABLE:
+            above = slant | ({"ha": "left"} if turn else {})
+            axes.annotate(label, (x, -0.5), (0, 4), **above, **style)
 
 
 def crowded(labels: Sequence[str], inches: float) -> bool:
@@ -88,7 +92,7 @@ def label_levels(
 ) -> None:
     """Levels stand at 0, 1, 2 and so on. Numbers are thinned out to fit; names are turned."""
     labels = [level_label(level) for level in levels]
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
     longest = LETTER * max(map(len, labels))
     if side == "x":
         along = axes.get_xaxis_transform()

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sqlalchemy import Row
 
 from warpsweep.analysis.dataset import successful_runs
 from warpsweep.analysis.findings import Finding, findings
 from warpsweep.campaign.facts import Facts
+from warpsweep.console import say
 from warpsweep.driver.status import holes, status
 from warpsweep.errors import InputError, suggestion
 from warpsweep.report import words
@@ -100,13 +102,34 @@ class Material:
 
     def runs_with(self, *metrics: str) -> dict[str, pd.DataFrame]:
         """By benchmark, the runs that have all of `metrics`; benchmarks with none are left out."""
-        tables = {benchmark.name: self.runs(benchmark) for benchmark in self.benchmarks}
-        tables = {
-            name: runs.dropna(subset=list(metrics))
-            for name, runs in tables.items()
-            if set(metrics) <= set(runs.columns)
-        }
-        return {name: runs for name, runs in tables.items() if len(runs)}
+        found = {}
+        for benchmark in self.benchmarks:
+            runs = self.runs(benchmark)
+            if all(metric in runs for metric in metrics):
+                whole = np.logical_and.reduce([runs[m].notna().to_numpy() for m in metrics])
+                if whole.any():
+                    found[benchmark.name] = runs if whole.all() else runs[whole]
+        return found
+
+
+def fit_missing(material: Material) -> bool:
+    """True if any model was fitted. A campaign that is running is left to its own trainer."""
+    if material.status["state"] == "running":
+        return False
+    counts, done = material.status["benchmarks"], []
+    for target in material.targets:
+        modelled = {finding.model.benchmark for finding in material.findings_of(target)}
+        names = [b.name for b in material.benchmarks if b.name not in modelled]
+        if missing := [name for name in names if counts[name]["ok"]]:
+            from warpsweep.analysis.training import train  # it takes a second to load
+
+            say(f"Fitting {words.count(len(missing), 'missing model')} of {target}")
+            done += train(
+                material.database, material.stored.name, targets=[target], benchmarks=missing
+            )
+    for result in (result for result in done if result.action == "skipped"):
+        say(f"note: no model of {result.target} for {result.benchmark}: {result.detail}")
+    return any(result.action == "fitted" for result in done)
 
 
 def _chosen(kind: str, wanted: Collection[str], known: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The HTML page."""
 
+import gc
 import re
 import time
 from functools import partial
@@ -29,31 +30,11 @@ def write_report(database: Database, name: str, path: Path) -> bool:
     """From the models as they are stored: nothing is trained. True if the campaign still runs."""
     require_file_name(path, database.path)
     material = Material.read(database, name)
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("template")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else plain(value),
-    )
-    page = environment.get_template("report.html.j2").render(
-        status=material.status,
-        size=summary.size(material),
-        warnings=summary.warnings(material),
-        findings={target: summary.findings(material, target) for target in material.targets},
-        chapters=chapters(material),
-        written=f"{now():%Y-%m-%d %H:%M} UTC",
-        version=version("warpsweep"),
-        refresh_s=REFRESH_S,
-        words=words,
-        label=material.label,
-        credit=partial(credit, material),
-        kind_of=lambda part: type(part).__name__,
-        draw=to_inline_svg,
-        cell=_cell,
-        columns_of=_columns,
-    )
+    gc.freeze()  # figures make much garbage, and each collection would walk all that is loaded
+    try:
+        page = _render(material)
+    finally:
+        gc.unfreeze()
     write_whole(path, page.encode(errors="replace"))
     return bool(material.status["state"] == "running")
 
@@ -71,6 +52,34 @@ def keep_writing(database: Database, name: str, path: Path) -> None:
             time.sleep(0.5)
         if not write_report(database, name, path):
             return
+
+
+def _render(material: Material) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("template")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else plain(value),
+    )
+    return environment.get_template("report.html.j2").render(
+        status=material.status,
+        size=summary.size(material),
+        warnings=summary.warnings(material),
+        findings={target: summary.findings(material, target) for target in material.targets},
+        chapters=chapters(material),
+        written=f"{now():%Y-%m-%d %H:%M} UTC",
+        version=version("warpsweep"),
+        refresh_s=REFRESH_S,
+        words=words,
+        label=material.label,
+        credit=partial(credit, material),
+        kind_of=lambda part: type(part).__name__,
+        draw=to_inline_svg,
+        cell=_cell,
+        columns_of=_columns,
+    )
 
 
 def _cell(value: object) -> str:

@@ -1,12 +1,13 @@
 """The predicted target along each parameter."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from warpsweep.analysis.findings import Finding
@@ -16,6 +17,8 @@ from warpsweep.report.modelled.importance import average
 from warpsweep.report.parts import Chart, Section
 
 MOST_EVEN_LEVELS = 12  # more are placed by their values
+EACH: dict[str, Any] = {"color": canvas.COLOURS[5], "lw": 0.6, "alpha": 0.7}
+MEDIAN: dict[str, Any] = {"color": canvas.INK, "marker": "o", "ms": 2.5}
 
 Curve = list[dict[str, Any]]
 
@@ -52,6 +55,8 @@ def _draw(
 ) -> None:
     is_suite, columns = len(found) > 1, canvas.grid_columns(len(names))
     styles, key = canvas.styles_for([finding.model.benchmark for finding in found])
+    if is_crowd := len(key) < len(styles):
+        key = {"each benchmark": EACH, "median": MEDIAN}
     width, indent = canvas.grid_width(columns, 3), 0.55
     across = (width - indent) / columns - 0.2
     levels = [_levels(found, name) for name in names]
@@ -73,26 +78,38 @@ def _draw(
     for axes, name, steps in zip(made, names, levels, strict=True):
         is_named = isinstance(steps[0], str)
         is_even = is_named or len(steps) <= MOST_EVEN_LEVELS
+        lines = {}
         for finding in found:
-            if not (curve := curve_of(material, finding, name)):
-                continue
-            x = [steps.index(point["value"]) if is_even else point["value"] for point in curve]
-            style = {**styles[finding.model.benchmark], "ls": ":" if is_named else "-"}
-            _plot(axes, x, curve, style | ({} if is_even else {"marker": ""}), is_suite)
+            if curve := curve_of(material, finding, name):
+                x = [steps.index(p["value"]) if is_even else p["value"] for p in curve]
+                lines[finding.model.benchmark] = _line(axes, x, curve, is_suite)
+        look: dict[str, Any] = {"ls": ":" if is_named else "-"} | (
+            {} if is_even else {"marker": ""}
+        )
+        if is_crowd:
+            thin = [list(line.items()) for line in lines.values()]
+            axes.add_collection(LineCollection(thin, **EACH))
+            axes.plot(pd.DataFrame(lines).sort_index().median(axis=1), **(MEDIAN | look))
+        else:
+            for benchmark, line in lines.items():
+                axes.plot(list(line), list(line.values()), **{**styles[benchmark], **look})
         label = words.parameter_label(material.facts, name)
         if is_even:
             marks.label_levels(axes, "x", steps, label, weight="bold")
             axes.set_xlim(-0.3, len(steps) - 0.7)
         else:
             axes.set_xlabel(label, weight="bold", labelpad=2)
+    _share_scale(made, columns, around_zero=is_suite)
+
+
+def _share_scale(made: Sequence[Axes], columns: int, around_zero: bool) -> None:
     limits = np.array([axes.dataLim.intervaly for axes in made])
     low, high = limits.min(), limits.max()
     margin = 0.06 * (high - low) or 0.06 * abs(high) or 1
     for place, axes in enumerate(made):
         axes.set_ylim(low - margin, high + margin)
-        if place % columns:
-            axes.yaxis.set_visible(False)
-        if is_suite:
+        axes.yaxis.set_visible(place % columns == 0)
+        if around_zero:
             axes.axhline(0, color=canvas.FAINT, lw=0.6, zorder=0)
 
 
@@ -101,11 +118,12 @@ def _levels(found: Sequence[Finding], name: str) -> list[Any]:
     return levels if isinstance(levels[0], str) else sorted(levels)
 
 
-def _plot(axes: Axes, x: list[Any], curve: Curve, style: dict[str, Any], relative: bool) -> None:
+def _line(axes: Axes, x: list[Any], curve: Curve, relative: bool) -> dict[float, float]:
+    """A curve in its own units also gets its band drawn."""
     y = np.array([point["predicted"] for point in curve], dtype=float)
     if relative:
-        y = 100 * (y - y.mean()) / (np.abs(y).mean() or math.inf)
+        y = 100 * (y - y.mean()) / (np.abs(y).mean() or 1)
     else:
-        band = ([point[end] for point in curve] for end in ("low", "high"))
-        axes.fill_between(x, *band, color=style["color"], alpha=0.15, lw=0)
-    axes.plot(x, y, **style)
+        low, high = ([point[end] for point in curve] for end in ("low", "high"))
+        axes.fill_between(x, low, high, color=canvas.COLOURS[0], alpha=0.15, lw=0)
+    return dict(zip(x, y.tolist(), strict=True))

@@ -48,12 +48,14 @@ def section(material: Material, target: str) -> Section:
         ),
     ]
     if is_suite:
+        shown = found[: canvas.MOST_ROWS]
         parts.append(
             Chart(
                 f"importance-by-benchmark-{target}",
                 f"Importance for {metric} by benchmark, in percent. ± is half the 90% interval, "
-                f"if that comes to 1; blank cells are under 0.5.{_cut(len(means), MOST_COLUMNS)}",
-                partial(_matrix, found, list(means.index[:MOST_COLUMNS])),
+                f"shown from 1 up; blank cells are under 0.5.{_cut(len(means), MOST_COLUMNS)}"
+                + words.left_out(len(shown), len(found)),
+                partial(_matrix, shown, list(means.index[:MOST_COLUMNS])),
                 predicted=True,
             )
         )
@@ -126,8 +128,9 @@ def _matrix(found: Sequence[Finding], parameters: list[str], figure: Figure) -> 
     width = min(canvas.WIDTH, max(canvas.COLUMN, left + 0.7 * len(labels)))
     turn = marks.crowded(labels, width - left - 0.1)
     bottom = marks.turned_room(labels) if turn else 0.25
+    top = bottom if len(names) > marks.LONG_TABLE else 0.05
     (axes,) = canvas.panels(
-        figure, height=0.19 * len(names), left=left, top=0.05, bottom=bottom, width=width
+        figure, height=0.19 * len(names), left=left, top=top, bottom=bottom, width=width
     )
     shares, texts = {}, {}
     for y, finding in enumerate(found):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -12,11 +13,20 @@ from warpsweep.report.modelled.importance import average
 from warpsweep.report.parts import Chart, Section
 from warpsweep.sql import history
 
+MOST_SHOWN = 5
 NAMED = 6  # the parameters that have a colour of their own
 GREY_ABOVE = 2  # the others are drawn if they ever passed this percentage
-OTHER = {"color": canvas.GREY, "lw": 0.6, "marker": ""}
+OTHER: dict[str, Any] = {"color": canvas.GREY, "lw": 0.6, "marker": ""}
 
 Trail = dict[int, dict[str, float]]  # importances by the number of training runs
+
+
+class Move(NamedTuple):
+    points: float
+    benchmark: str
+    parameter: str
+    before: int
+    last: int
 
 
 def trails(material: Material, target: str) -> dict[str, Trail]:
@@ -39,36 +49,38 @@ def trails(material: Material, target: str) -> dict[str, Trail]:
 def section(material: Material, target: str) -> Section | None:
     if not (every := trails(material, target)):
         return None
-    shown = dict(list(every.items())[: canvas.MOST_PANELS])
-    caption = (
-        f"How the importances for {words.metric(target)} moved as runs came in. Lines that have "
-        f"levelled out are settled.{words.left_out(len(shown), len(every))}"
-    )
+    moves = sorted((_late_move(name, trail) for name, trail in every.items()), reverse=True)
+    restless = [move.benchmark for move in moves[:MOST_SHOWN]]
+    caption = f"How the importances for {words.metric(target)} moved as runs came in"
+    if len(restless) < len(every):
+        caption += (
+            f", in the {len(restless)} benchmarks of {len(every)} with the largest late changes"
+        )
+    caption += ". Lines that have levelled out are settled."
+    shown = {name: trail for name, trail in every.items() if name in restless}
     draw = partial(_draw, material.findings_of(target), shown)
-    chart = Chart(f"rankings-{target}", caption, draw, predicted=True)
-    return Section("Rankings as data came", [_verdict(every), chart])
-
-
-def _verdict(every: dict[str, Trail]) -> str:
-    """Against the last model with at most about half of the runs, as neighbours always agree."""
-    moves = []
-    for benchmark, trail in every.items():
-        last = max(trail)
-        before = max((size for size in trail if size <= 0.55 * last), default=min(trail))
-        moves += [
-            (abs(percent - trail[before].get(name, 0)), name, benchmark, before, last)
-            for name, percent in trail[last].items()
-        ]
-    move, name, benchmark, before, last = max(moves)
-    return (
-        f"The largest late change is {move:.1f} points: that of {name} in {benchmark}, between "
+    points, benchmark, name, before, last = moves[0]
+    verdict = (
+        f"The largest late change is {points:.1f} points: that of {name} in {benchmark}, between "
         f"{before:,} and {last:,} training runs."
+    )
+    chart = Chart(f"rankings-{target}", caption, draw, predicted=True)
+    return Section("Rankings as data came", [verdict, chart])
+
+
+def _late_move(benchmark: str, trail: Trail) -> Move:
+    """Since the last model with about half of the runs or fewer, as neighbours always agree."""
+    last = max(trail)
+    before = max((size for size in trail if size <= 0.55 * last), default=min(trail))
+    return max(
+        Move(abs(percent - trail[before].get(name, 0)), benchmark, name, before, last)
+        for name, percent in trail[last].items()
     )
 
 
 def _draw(found: Sequence[Finding], shown: dict[str, Trail], figure: Figure) -> None:
     means = average(found)[:NAMED]
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         name: canvas.series_style(place) | {"ms": 2.5, "lw": 1}
         for place, name in enumerate(means.index[means.percent >= 0.5])
     }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,11 @@ def section(material: Material) -> Section | None:
             Table("Failed runs by cause", header, rows),
             *(Note(f"{hole}.") for hole in material.holes),
         ]
-        caption = "Failed runs of each benchmark, by cause."
-        parts.append(Chart("failures-by-cause", caption, partial(_causes, failed)))
+        hit = failed[BENCHMARK].unique()
+        shown = hit[: canvas.MOST_ROWS]
+        caption = f"Failed runs of each benchmark, by cause.{words.left_out(len(shown), len(hit))}"
+        draw = partial(_causes, failed[failed[BENCHMARK].isin(shown)])
+        parts.append(Chart("failures-by-cause", caption, draw))
         if mapped := {cause: by for cause, by in list(rates.items())[:MOST_CAUSES] if by}:
             caption = (
                 "Where the failures lie: failed runs out of all finished runs at each level of the "
@@ -102,7 +106,7 @@ def _unfit(material: Material) -> list[Part]:
 def _causes(failed: pd.DataFrame, figure: Figure) -> None:
     counts = pd.crosstab(failed[BENCHMARK], failed[CAUSE])
     names, many = [words.short(name) for name in counts.index], len(canvas.COLOURS) - 1
-    fills = {
+    fills: dict[str, dict[str, Any]] = {
         cause: {"facecolor": canvas.COLOURS[place % many], "hatch": HATCHES[place % len(HATCHES)]}
         for place, cause in enumerate(failed[CAUSE].value_counts().index)
     }

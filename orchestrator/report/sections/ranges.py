@@ -40,7 +40,9 @@ def section(material: Material, target: str) -> Section | None:
         for name, runs in material.runs_with(target).items()
     ]
     header = ["benchmark", "runs", "least", "median", "greatest", "greatest / least"]
-    chart = Chart(f"range-{target}", caption, partial(_draw, material.label(target), spreads))
+    shown = dict(list(spreads.items())[: canvas.MOST_ROWS])
+    caption += words.left_out(len(shown), len(spreads))
+    chart = Chart(f"range-{target}", caption, partial(_draw, material.label(target), shown))
     return Section(f"Range of {metric}", [chart, Table("The range in numbers", header, rows, True)])
 
 

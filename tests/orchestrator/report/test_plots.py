@@ -32,6 +32,13 @@ def test_each_figure_becomes_a_pdf_that_publishers_take(cli, known, material):
         assert float(re.search(rb"/MediaBox \[ 0 0 (\S+)", content)[1]) <= 7.2 * 72
 
 
+def test_missing_models_are_fitted_first(cli):
+    imported(cli.folder, known_runs(["a"]), ["ips"], trained=False)
+    assert "importance-ips" not in cli("plot", "c", "--list", "--no-train").stdout
+    assert "Fitting 1 missing model of ips" in cli("report", "c").stderr
+    assert "The most important is clock" in (cli.folder / "c-report.html").read_text()
+
+
 def test_options_choose_figures_and_benchmarks(cli, known):
     options = ("--db", known, "--benchmark", MARKUP, "--format", "PNG", "--out", "a/b")
     assert cli("plot", "c", "accuracy", *options).stdout == "a/b/accuracy-ips.png\n"
