@@ -1,5 +1,6 @@
 """What is asked of an import, and the form to which every source is reduced."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,4 +80,7 @@ def with_derived(metrics: dict[str, float]) -> dict[str, float]:
         metrics.setdefault("time_s", metrics["instructions"] / metrics["ips"])
     if "power_w" in metrics and "time_s" in metrics:
         metrics.setdefault("energy_j", metrics["power_w"] * metrics["time_s"])
+    for name in ("time_s", "energy_j"):
+        if not math.isfinite(metrics.get(name, 0)):
+            del metrics[name]
     return metrics

@@ -150,9 +150,9 @@ def _new_rows(
     for run in batch.runs:
         design, metrics = _to_json(run.design), _to_json(run.metrics)
         key = _key(run, run.content or design + metrics)
-        seen[key] += 1
-        if seen[key] > 1:  # a repeated measurement that came out the same
-            key = _key(run, f"{key} {seen[key]}")
+        seen[key] = times = seen.get(key, 0) + 1
+        if times > 1:  # a repeated measurement that came out the same
+            key = _key(run, f"{key} {times}")
         if key in known:
             done.already_there += 1
             continue
@@ -178,5 +178,5 @@ def _new_rows(
 
 def _key(run: Run, content: str) -> str:
     """No live run can have this id."""
-    text = f"{SOURCE}\0{run.benchmark}\0{run.outcome}\0{content}"
+    text = f"{SOURCE}\0{run.benchmark}\0{run.outcome!s}\0{content}"
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -44,7 +44,8 @@ class Columns:
         self._units |= {parameter["name"]: parameter["unit"] for parameter in space}
 
     def usual(self) -> list[str]:
-        varied = [name for name, values in self.values.items() if len(values) > 1]
+        is_of_logs = self.stored.definition.get("kind") == "logs"  # which give every knob
+        varied = [name for name, held in self.values.items() if len(held) > 1 or not is_of_logs]
         declared = self.stored.definition.get("simulator", self.stored.definition).get("metrics")
         figures = [*self.stored.facts["targets"], *(declared or ())]
         return list(dict.fromkeys(["run", "benchmark", "role", "outcome", *varied, *figures]))

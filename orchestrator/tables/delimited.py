@@ -14,11 +14,13 @@ from warpsweep.tables.layout import SAMPLE_ROWS, check_shape, from_grid, header_
 from warpsweep.tables.sheet import Sheet
 
 SAMPLE_CHARS = 1 << 18
+# A terminal's colours, and the fence round a table that was copied from a page.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|```\w*(?=\n|$)")
 _DELIMITERS = ("\t", ";", ",", "|")
 
 
 def read_delimited(path: Path, text: str) -> Sheet:
-    text = text.rstrip("\x1a")
+    text = _DECORATION.sub("", text.rstrip("\x1a"))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
@@ -82,7 +84,7 @@ def _score(sample: str, delimiter: str) -> float:
     if not rows or (top := header_index(rows, range(len(rows)))) is None:
         return 0
     width, count = Counter(map(len, rows[top:])).most_common(1)[0]
-    if width < 2 or len(rows[top]) < 2:
+    if width < 2 or len(rows[top]) < 2 or 0 < top == len(rows) - 1:
         return 0
     cells = [cell.strip() for row in rows[top:][:20] for cell in row[:50]]
     return count / len(rows[top:]) + sum(bool(quantity(cell)) for cell in cells) / len(cells)

@@ -1,0 +1,161 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+from tests.support.studies import bring, grid
+from warpsweep import InputError, Study
+from warpsweep.importing import storing
+from warpsweep.importing.batch import Request
+from warpsweep.importing.sources import import_runs
+from warpsweep.simulators.recorded import RECORDINGS
+from warpsweep.sql import bulk
+
+TARGETS = ["ips", "power_w"]
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(tmp_path / "warpsweep.db")
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text):
+        (path := tmp_path / "runs.csv").write_text(text)
+        return path
+
+    return write
+
+
+def test_the_command_imports_recorded_runs_with_their_meaning(cli):
+    words = ["import", RECORDINGS / "gtx480/runs.csv", "--campaign", "old", "--space", "qig"]
+    words += ["--target", "ips", "--target", "power_w", "--ignore", "cycles"]
+    done = cli.json(*words, "--kernels", RECORDINGS / "gtx480/kernels.csv")
+    assert (done["added"], done["failed"], len(done["parameters"])) == (2460, 527, 15)
+    study = Study(cli.folder / "warpsweep.db")
+    stored, written = (
+        study.results("old", columns="all"),
+        pd.read_csv(RECORDINGS / "gtx480/runs.csv"),
+    )
+    kept = written.drop(columns="cycles")
+    pd.testing.assert_frame_equal(stored[kept.columns], kept, check_dtype=False)
+    assert stored.energy_j[0] == pytest.approx(19.7461 * 1060192 / 52013905243)
+    needs = study.query("SELECT needs FROM benchmark WHERE name = 'bfs'").needs[0]
+    assert {kernel["threads_per_block"] for kernel in json.loads(needs)} == {512}
+
+
+def test_a_second_import_adds_only_new_runs(db_location):
+    study, runs = Study(db_location), grid()
+    assert bring(study, runs[:10], targets=TARGETS).added == 10
+    respelled = runs[::-1].rename(columns=str.upper).assign(SCHEDULER=runs.scheduler.str.upper())
+    again = bring(study, respelled[respelled.columns[::-1]])
+    assert (again.added, again.already_there) == (14, 10)
+    assert bring(study, runs).added == 0
+    stored = study.results("old", sort="benchmark,L1D,cfrq,scheduler")
+    pd.testing.assert_frame_equal(stored[runs.columns], runs, check_dtype=False)
+
+
+def test_a_failure_half_way_adds_nothing(db_location, monkeypatch):
+    study = Study(db_location)
+    bring(study, grid()[:2], targets=TARGETS)
+    before, add, calls = study.query("SELECT * FROM results"), bulk.add_finished, []
+
+    def add_once(*arguments):
+        if calls:
+            raise KeyboardInterrupt
+        calls.append(add(*arguments))
+
+    monkeypatch.setattr(storing, "RUNS_AT_A_TIME", 5)
+    monkeypatch.setattr(bulk, "add_finished", add_once)
+    with pytest.raises(KeyboardInterrupt):
+        bring(study, grid())
+    pd.testing.assert_frame_equal(study.query("SELECT * FROM results"), before)
+    assert len(study.query("SELECT * FROM run_result")) == 2
+
+
+def test_imports_side_by_side_lose_nothing(db_location, tmp_path):
+    request = Request(tmp_path, "old", TARGETS)
+    import_runs(db_location, Request(tmp_path, "other", TARGETS), grid()[:1])
+    parts = [part for _, part in grid().groupby("cfrq")]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda part: import_runs(db_location, request, part), parts))
+    assert Study(db_location).results("old").cfrq.value_counts().tolist() == [8, 8, 8]
+
+
+def test_ids_do_not_change_between_releases(study):
+    bring(study, grid()[:1], targets=TARGETS)
+    assert study.results("old").run[0] == "96af7ca91add750d41fd2d86"
+
+
+def test_replace_starts_anew_and_spares_other_campaigns(study):
+    for name in ("old", "twin"):
+        bring(study, grid(), name, targets=TARGETS)
+    with pytest.raises(InputError, match=r"lack scheduler.*--replace"):
+        bring(study, grid(), ignore="scheduler")
+    done = bring(study, grid(), targets=TARGETS, ignore="scheduler", replace=True)
+    assert (done.added, done.parameters) == (24, ["L1D", "cfrq"])
+    assert "12 rows repeat an earlier row" in done.notes[0]
+    assert study.results("twin").ips.notna().sum() == 24
+
+
+def test_what_results_writes_can_be_imported(study):
+    bring(study, grid().assign(role=["train", "holdout"] * 12), targets=TARGETS)
+    bring(study, study.results("old", columns="all"), "copy", targets=TARGETS)
+    pd.testing.assert_frame_equal(study.results("copy").dropna(axis=1), study.results("old"))
+    assert set(study.results("copy").role) == {"train", "holdout"}
+
+
+def test_units_and_outcomes_as_people_type_them(study, table):
+    text = "l2 (MB);CFRQ;Outcome;Power_W\n0,5;0,7 GHz;OK;500 mW\n1;800 MHz;Timed out;\n2;900;;\n"
+    done = bring(study, table(text), targets="POWER_W", space="QIG", benchmark="bfs")
+    assert study.results("old", columns="benchmark,L2,cfrq,outcome").to_numpy().tolist() == [
+        ["bfs", 512, 700, "ok"],
+        ["bfs", 1024, 800, "timeout"],
+        ["bfs", 2048, 900, "incomplete"],
+    ]
+    assert study.results("old").power_w[0] == 0.5
+    assert "the first at line 4" in done.notes[0]
+
+
+def test_capped_runs_are_successes_only_on_request(study, table):
+    path = table("x,outcome,ips\n1,limit,5\n")
+    assert bring(study, path, targets="ips").failed == 1
+    assert bring(study, path, "capped", targets="ips", capped=True).failed == 0
+
+
+def test_text_reads_a_mixed_column_as_categories(study, table):
+    bring(study, table("ways,ips\n2,1\n4,2\nfull,3\n"), targets="ips", text="ways")
+    assert study.results("old").ways.tolist() == ["2", "4", "full"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("ways,ips\n2,1\n4,2\n8x2,3\n", {}, r"line 4: ways is '8x2', among numbers.*--text"),
+        ("ways,x,ips\n2,1,1\n,1,2\n", {}, r"line 3: ways is empty"),
+        ("ways,ips\n2,1\n4,fast\n", {}, r"line 3: ips is 'fast'"),
+        ("ways,ips\n2,1\n4,inf\n", {}, r"line 3: ips is 'inf'"),
+        ("ways,outcome,ips\n2,dedlock,1\n", {}, r"line 2: outcome.*did you mean deadlock"),
+        ("benchmark,ways,ips\nbfs,1,1\n,2,1\n", {}, r"line 3: benchmark is empty"),
+        ("ways,ipss\n2,1\n", {}, r"no column 'ips'; did you mean ipss"),
+        ("ways,ips\n2,1\n", {"ignore": "ips"}, r"both a --target and ignored"),
+        ("ways,ips\n2,1\n", {"ignore": "ways"}, r"0 columns of parameters"),
+        ("ways,ips\n2,1\n", {"space": "qig"}, r"none of the columns ccta"),
+        ("ways,ips\n2,1\n", {"space": "qgi"}, r"not a preset"),
+        ("ways,ips\n2,1\n", {"core_mhz": 700}, r"--core-mhz does not apply"),
+        ("ccta,ips\n2,1\n", {"kernels": RECORDINGS / "gtx480/kernels.csv"}, r"no kernel of old"),
+    ],
+)
+def test_a_refused_table_leaves_no_database(study, table, tmp_path, text, options, message):
+    with pytest.raises(InputError, match=message):
+        bring(study, table(text), targets="ips", **options)
+    assert not (tmp_path / "warpsweep.db").exists()
+
+
+def test_the_public_starchart_table(study, shared_data):
+    path = shared_data / "tables/starchart-kmeans.csv"
+    bring(study, path, targets=["runtime", "wattage"])
+    written = pd.read_csv(path)
+    pd.testing.assert_frame_equal(study.results("old")[written.columns], written, check_dtype=False)

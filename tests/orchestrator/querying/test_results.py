@@ -1,0 +1,90 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+
+from tests.support.studies import bring, grid
+from warpsweep import InputError, Study
+
+
+def test_filter_sort_and_pick(study):
+    found = study.results(
+        "old",
+        where=["l1d >= 16KB and benchmark=BFS,gemm", "cfrq!=0.75GHz,scheduler='lrr'"],
+        columns=["benchmark,CFRQ", "ips"],
+        sort="-ips,benchmark:desc",
+        limit=3,
+    )
+    assert list(found.columns) == ["benchmark", "cfrq", "ips"]
+    assert found.to_numpy().tolist() == [["bfs", 1000, 2e9], ["gemm", 1000, 1e9], ["bfs", 500, 1e9]]
+
+
+def test_mistakes_name_the_next_step(study):
+    for choice, message in [
+        ({"where": "L1E>2"}, "no column 'L1E'"),
+        ({"where": "L1D"}, "not a condition"),
+        ({"where": "L1D=8 or cfrq=500"}, "not a condition"),
+        ({"where": "L1D>2MHz"}, "like 16 or 16KB"),
+        ({"where": "ips>1,5"}, "cannot be compared"),
+        ({"where": "benchmark=bsf"}, "use one of bfs, gemm"),
+        ({"sort": "powr_w"}, "did you mean power_w"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            study.results("old", **choice)
+
+
+def test_two_designs_are_compared_with_all_else_equal(study):
+    with pytest.warns(UserWarning, match="power model never sees L1D"):
+        found = study.diff("old:L1D=8,cfrq=500", "old:L1D=32 KB,cfrq=1GHz").set_index("benchmark")
+    assert found.speedup.to_dict() == pytest.approx({"bfs": 4, "gemm": 2, "geometric mean": 8**0.5})
+    assert found.power_ratio.tolist() == pytest.approx([132 / 58] * 3)
+    assert found.energy_ratio["bfs"] == pytest.approx(132 / 58 / 4)
+    assert found.designs.tolist() == [2, 2, 4]
+
+
+@pytest.fixture
+def plain(tmp_path):
+    made = Study(tmp_path / "warpsweep.db")
+    bring(made, grid(), targets=["ips", "power_w"])
+    return made
+
+
+def test_campaigns_are_compared_on_the_designs_that_both_have(plain):
+    fast_only = grid(boost=1.1).query("cfrq == 1000 and benchmark == 'bfs'")
+    bring(plain, fast_only.drop(columns="power_w"), "new", targets="ips")
+    with pytest.warns(UserWarning, match="left out.*gemm"):
+        found = plain.diff("old", "new")
+    assert found.speedup.tolist() == pytest.approx([1.1, 1.1])
+    assert found.power_ratio.isna().all()
+    with pytest.raises(InputError, match="--predict"):
+        plain.diff("old:cfrq=500", "new:L1D=16")
+
+
+def test_runs_are_compared_by_their_ids(plain):
+    ids = plain.results("old", where="benchmark=gemm,L1D=8,scheduler=gto").run
+    assert plain.diff(ids[0][:8], ids[2]).speedup.tolist() == pytest.approx([2, 2, 2])
+
+
+def test_capped_runs_are_compared_by_rate_and_whole_runs_by_time(plain):
+    runs = pd.DataFrame({"x": [1, 2], "ips": [10, 20], "instructions": [100, 200]})
+    bring(plain, runs.assign(outcome="limit"), "capped", targets="ips", capped=True)
+    assert plain.diff("capped:x=1", "capped:x=2").speedup[0] == 2
+    bring(plain, runs, "whole", targets="ips")
+    with pytest.warns(UserWarning, match="other numbers of instructions"):
+        assert plain.diff("whole:x=1", "whole:x=2").speedup[0] == 1
+
+
+def test_the_commands_print_each_format(plain, cli):
+    choice = ["old", "--where", "cfrq=500", "--sort", "-ips", "--columns", "L1D,ips", "--limit", 1]
+    assert json.loads(cli("results", *choice, "--format", "json").stdout) == [
+        {"L1D": 32, "ips": 1e9}
+    ]
+    cli("query", "SELECT L1D, ips FROM results", "--out", "all.parquet")
+    assert pd.read_parquet(cli.folder / "all.parquet").ips.tolist() == grid().ips.tolist()
+    compared = cli("diff", "old:cfrq=500", "old:cfrq=750", "--format", "csv").stdout
+    assert pd.read_csv(io.StringIO(compared)).speedup.tolist() == pytest.approx([1.5] * 3)
+    assert r"old      & imported & finished" in cli("list", "--format", "latex").stdout
+    assert (
+        "database itself" in cli("list", "--format", "csv", "--out", "warpsweep.db", code=2).stderr
+    )

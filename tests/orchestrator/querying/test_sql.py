@@ -1,0 +1,86 @@
+import pandas as pd
+import pytest
+
+from tests.support.studies import bring, grid
+from warpsweep import InputError
+from warpsweep.sql.database import Database
+
+RUN = "campaign benchmark run"
+MODEL = "campaign benchmark target version in_use"
+OWN = "L1D cfrq scheduler"
+RUNS = (
+    f"{RUN} role sampler state outcome ips power_w time_s energy_j instructions cycles source "
+    f"reason host wall_s peak_rss finished_at parameters metrics {OWN}"
+)
+CONTRACT = {
+    "campaigns": "campaign source state created_at benchmarks planned ok failed",
+    "runs": RUNS,
+    "results": RUNS,
+    "kernels": f"{RUN} launch kernel instructions cycles occupancy_pct power_w metrics {OWN}",
+    "attempts": f"{RUN} host started_at ended_at outcome reason wall_s peak_rss time_limit_s {OWN}",
+    "models": f"{MODEL} learner training_rows holdout_rows error_pct error_from created_at",
+    "rankings": f"{MODEL} place parameter other percent low high",
+}
+
+
+def test_the_views_keep_their_columns(study):
+    found = {view: " ".join(study.query(f"SELECT * FROM {view}").columns) for view in CONTRACT}
+    assert found == CONTRACT
+
+
+def test_parameters_are_plain_columns(study):
+    found = study.query(
+        """SELECT l1d, "CFRQ", "L1D" / 64 AS half, 'an "L1D"' AS word, count(*) AS n FROM results
+        WHERE L1D = '32' AND cfrq > 900 AND scheduler LIKE 'g%' GROUP BY 1, 2, parameters;"""
+    )
+    assert found.to_dict("records") == [
+        {"L1D": 32, "cfrq": 1000, "half": 0.5, "word": 'an "L1D"', "n": 2}
+    ]
+
+
+def test_a_later_campaign_never_changes_a_column(study):
+    odd = "größe\"; DROP TABLE campaign; --'%s :x\\"
+    runs = {"l1d": ["big"], "CFRQ": [7], "host": ["a"], odd: [3], "Run1 (ms)": [1.5]}
+    bring(study, pd.DataFrame(runs), "new", targets="Run1 (ms)")
+    found = study.query(
+        'SELECT L1D, l1d_text, cfrq, host, host_text, "Run1 (ms)", gr_e_drop_table_campaign_s_x '
+        "FROM results WHERE campaign = 'new'"
+    )
+    assert found.fillna(0).to_numpy().tolist() == [[0, "big", 7, 0, "a", 1.5, 3]]
+    assert study.results("new")[odd].tolist() == [3]
+    assert study.query("SELECT sum(L1D) AS total FROM results").total[0] == 480
+
+
+def test_a_users_own_view_outlives_an_import(study, db_location):
+    with Database(db_location) as database, database.write() as connection:
+        connection.exec_driver_sql("CREATE VIEW mine AS SELECT campaign, L1D FROM results")
+    bring(study, grid().assign(ways=2), "new", targets="ips")
+    assert len(study.query("SELECT * FROM mine")) == 48
+
+
+def test_the_database_refuses_every_change(study, tmp_path):
+    statements = [
+        "DELETE FROM planned_run",
+        "UPDATE run_result SET ips = 0 RETURNING ips",
+        "WITH gone AS (DELETE FROM planned_run RETURNING id) SELECT * FROM gone",
+        "SELECT 1; DELETE FROM planned_run",
+        "SELECT 1; COMMIT; DELETE FROM planned_run; COMMIT",
+        "SELECT * INTO copied FROM results",
+        "SELECT setval('campaign_id_seq', 1)",
+        "DROP VIEW results",
+        "PRAGMA query_only = OFF",
+        f"ATTACH '{tmp_path}/other.db' AS other",
+        f"VACUUM INTO '{tmp_path}/other.db'",
+        "",
+    ]
+    before = study.query("SELECT * FROM results")
+    for statement in statements:
+        with pytest.raises(InputError, match="SELECT statement"):
+            study.query(statement)
+    pd.testing.assert_frame_equal(study.query("SELECT * FROM results"), before)
+    assert not (tmp_path / "other.db").exists()
+
+
+def test_a_misspelt_column_in_quotes_is_not_a_string(study):
+    with pytest.raises(InputError, match="L1X"):
+        study.query('SELECT "L1X" FROM results')
