@@ -18,6 +18,8 @@ MOST_STARTS = 3000
 BEAM = 8
 FRONT_BEAM = 24
 MOST_STEPS = 30
+# The first look, the beam and the steps of a search that is repeated for every run.
+HASTY = (600, 3, 3)
 # Merits that agree to this many bits are ties: parameters with no effect still stir the last few.
 SIGNIFICANT_BITS = 30
 # A difference worth a line of its own, as a share of the merits' standard deviation.
@@ -40,8 +42,10 @@ class Visited:
         allowed = np.flatnonzero(self.excess == 0)
         if not len(allowed):
             return np.unique(self.excess, return_index=True)[1]
+        if self.merits.shape[1] == 1:
+            return allowed[np.unique(-self.merits[allowed, 0], return_index=True)[1]]
         ordered = allowed[np.unique(-self.merits[allowed], axis=0, return_index=True)[1]]
-        return ordered if self.merits.shape[1] == 1 else ordered[_undominated(self.merits[ordered])]
+        return ordered[_undominated(self.merits[ordered])]
 
     def leaders(self, count: int) -> NDArray[np.intp]:
         """The first of `ranked`, or designs spread along a front."""
@@ -73,11 +77,14 @@ def visit(problem: Problem, judge: Judge, points: Points) -> Visited:
     return Visited(points[is_defined], excess[is_defined], rounded)
 
 
-def climb(problem: Problem, judge: Judge, starts: Points, seed: int) -> Visited:
+def climb(
+    problem: Problem, judge: Judge, starts: Points, seed: int, thorough: bool = True
+) -> Visited:
     """Only a gain moves the search, so idle parameters tend to keep the values of `starts`."""
     region, random = problem.region, np.random.default_rng(seed)
+    look, width, steps = (FIRST_LOOK, BEAM, MOST_STEPS) if thorough else HASTY
     fresh = distinct(
-        np.concatenate([region.within(starts[:MOST_STARTS]), region.sample(FIRST_LOOK, random)])
+        np.concatenate([region.within(starts[:MOST_STARTS]), region.sample(look, random)])
     )
     visited = visit(problem, judge, fresh)
     for _ in range(MOST_STEPS):  # where constraints leave little, look on until something can run
@@ -85,8 +92,8 @@ def climb(problem: Problem, judge: Judge, starts: Points, seed: int) -> Visited:
             break
         visited = visit(problem, judge, region.sample(10 * FIRST_LOOK, random))
     expanded: set[int] = set()
-    for _ in range(MOST_STEPS):
-        beam = visited.leaders(BEAM if visited.merits.shape[1] == 1 else FRONT_BEAM).tolist()
+    for _ in range(steps):
+        beam = visited.leaders(width if visited.merits.shape[1] == 1 else FRONT_BEAM).tolist()
         if not (new := [index for index in beam if index not in expanded]):
             break
         expanded.update(new)

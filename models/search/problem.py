@@ -1,107 +1,22 @@
 """What is asked of a design, and what models and runs say of any design."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from warpsweep.models.domain import Domain, Floats
-from warpsweep.models.search.hazards import Estimate, success_chance
-from warpsweep.models.search.region import Points, Region, keys
+from warpsweep.models.domain import Floats
+from warpsweep.models.search.region import Points, Region, distinct, keys
+from warpsweep.models.search.terms import Goal, Limit, Outlook, Subject, Values
 from warpsweep.models.selection import COVERAGE
-from warpsweep.models.surrogate import Surrogate
-
-# Takes parameters and metrics by name.
-Formula = Callable[[Mapping[str, Any]], NDArray[Any]]
 
 DRAWS = 64
-
-
-@dataclass(frozen=True)
-class Goal:
-    name: str
-    compute: Formula
-    maximize: bool
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.maximize else -1
-
-
-@dataclass(frozen=True)
-class Limit:
-    """`excess` is above zero where a design breaks it, and grows with the distance."""
-
-    name: str
-    excess: Formula
-
-
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """One benchmark: a model of each metric, and formulas for the values that follow from them."""
-
-    domain: Domain
-    models: Mapping[str, Surrogate]
-    runs: pd.DataFrame
-    failed: pd.DataFrame = field(default_factory=pd.DataFrame)
-    derived: Mapping[str, Formula] = field(default_factory=dict)
-    weight: float = 1.0
-
-    @cached_property
-    def chance(self) -> Estimate:
-        return success_chance(self.domain, self.runs, self.failed)
-
-
-class Values(dict[str, Any]):
-    """A subject's parameters and metrics at some designs, each worked out when first asked for."""
-
-    def __init__(
-        self, subject: Subject, designs: pd.DataFrame, metric: Callable[[str], Floats]
-    ) -> None:
-        self._subject, self._designs, self._metric = subject, designs, metric
-
-    def __missing__(self, name: str) -> Any:
-        if name in self._designs.columns:
-            self[name] = self._designs[name].to_numpy()
-        elif name in self._subject.models:
-            self[name] = self._metric(name)
-        else:
-            self[name] = self._subject.derived[name](self)
-        return self[name]
-
-
-@dataclass(frozen=True, eq=False)
-class Outlook:
-    """Goals and limits at some designs: as predicted, as drawn (a row a draw), or as simulated."""
-
-    values: Sequence[Values]
-    weights: Floats
-    shape: tuple[int, ...]
-
-    def each(self, formula: Formula) -> Floats:
-        """A row for each subject."""
-        return np.array([np.broadcast_to(formula(v), self.shape) for v in self.values], dtype=float)
-
-    def of(self, formula: Formula) -> Floats:
-        """The weighted geometric mean over the subjects."""
-        each = self.each(formula)
-        if len(each) == 1:
-            return np.asarray(each[0])
-        with np.errstate(all="ignore"):
-            return np.asarray(np.exp(np.tensordot(self.weights, np.log(each), 1)))
-
-    def excess(self, limits: Sequence[Limit]) -> Floats:
-        """Zero where every limit holds for every subject."""
-        total = np.zeros(self.shape)
-        for limit in limits:
-            worst = self.each(limit.excess).max(axis=0)
-            total += np.nan_to_num(np.maximum(worst, 0), nan=1e9, posinf=1e9)
-        return total
+# A design that is less likely than this to run to its end is never offered.
+LEAST_CHANCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +35,24 @@ class Problem:
             shortfall = (least - goal.sign * outlook.of(goal.compute)) / (abs(least) or 1)
             excess += np.nan_to_num(np.maximum(shortfall - 1e-12, 0), nan=1e9)
         return excess
+
+    def merits(self, outlook: Outlook) -> Floats:
+        """A column for each goal, in which more is better."""
+        return np.stack([goal.sign * outlook.of(goal.compute) for goal in self.goals], axis=-1)
+
+    def trouble(self, points: Points, outlook: Outlook, quantile: float = 0.5) -> Floats:
+        """The excess, by the simulation where there is one, plus any undue risk of failing."""
+        excess = self.excess(outlook)
+        excess = np.quantile(excess, quantile, axis=0) if excess.ndim == 2 else excess
+        if (known := self.is_simulated(points)).any():
+            excess[known] = self.excess(self.simulated(points[known]))
+        return np.asarray(excess + np.maximum(LEAST_CHANCE - self.chance(points), 0))
+
+    def ranked_runs(self) -> Points:
+        """The designs that were run, the best first."""
+        tried = distinct(self.tried)
+        outlook = self.simulated(tried)
+        return tried[np.lexsort((-self.merits(outlook)[:, 0], self.excess(outlook)))]
 
     def predicted(self, points: Points) -> Outlook:
         designs = self.region.designs(points)
@@ -151,13 +84,16 @@ class Problem:
 
     def can_run(self, points: Points) -> NDArray[np.bool_]:
         """Whether each design is feasible, and not known to fail, for every subject."""
-        designs, allowed = self.region.designs(points), ~np.isin(keys(points), self._failed)
-        for subject in self.subjects:
-            allowed &= subject.domain.admits(designs)
+        allowed = ~np.isin(keys(points), self._failed)
+        if domains := [s.domain for s in self.subjects if s.domain.feasible]:
+            designs = self.region.designs(points)
+            allowed &= np.all([domain.admits(designs) for domain in domains], axis=0)
         return allowed
 
     def chance(self, points: Points) -> Floats:
         """That a run of each design succeeds, for the subject most at risk."""
+        if all(subject.failed.empty for subject in self.subjects):
+            return np.ones(len(points))
         designs = self.region.designs(points)
         least = np.min([subject.chance(designs) for subject in self.subjects], axis=0)
         return np.where(self.is_simulated(points), 1.0, least)

@@ -1,4 +1,4 @@
-"""The best designs, the Pareto front, the leanest design, and what to simulate next."""
+"""The best designs, the Pareto front, the leanest design, and why there may be none."""
 
 from dataclasses import replace
 from typing import Literal
@@ -7,26 +7,29 @@ import numpy as np
 import pandas as pd
 
 from warpsweep.models.domain import Floats
-from warpsweep.models.search.climbing import Judge, Visited, climb, visit
-from warpsweep.models.search.problem import Formula, Goal, Limit, Outlook, Problem
-from warpsweep.models.search.region import Points, distinct, keys
+from warpsweep.models.search.climbing import Judge, climb, visit
+from warpsweep.models.search.problem import Problem
+from warpsweep.models.search.region import Points
+from warpsweep.models.search.terms import Formula, Goal, Limit
 from warpsweep.models.selection import COVERAGE
 
 # What a design is judged by. `safe` is as predicted, with limits met over the whole 90% interval.
 Basis = Literal["safe", "predicted", "simulated"]
 
 INTERVAL = ((1 - COVERAGE) / 2, (1 + COVERAGE) / 2)
-LEAST_CHANCE = 0.5
-# Proposals take turns at being judged by these quantiles of their possible outcomes.
-OPTIMISM = (0.5, 0.97, 0.85)
 
 
 def best_designs(
     problem: Problem, count: int, basis: Basis, leads: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """Best first, or spread along the front of several goals. Empty if none meets the limits."""
+    """Best first, or spread along the front of several goals. Empty if none meets the limits.
+
+    The search starts from any `leads`, and from the designs that were run.
+    """
     judge = _judge(problem, basis)
-    starts = _starts(problem, leads)
+    starts = problem.ranked_runs()
+    if leads is not None:
+        starts = np.concatenate([problem.region.points(leads), starts])
     if basis == "simulated":
         visited = visit(problem, judge, starts[problem.is_simulated(starts)])
     else:
@@ -42,18 +45,6 @@ def lean_problem(problem: Problem, best: float, within_pct: float, cost: Formula
     return replace(problem, goals=[Goal("cost", cost, maximize=False)], floor=(goal, floor))
 
 
-def next_trials(problem: Problem, count: int, turn: int) -> pd.DataFrame:
-    """Designs not yet simulated that may beat those that are. `turn` counts earlier trials."""
-    starts, chosen = _starts(problem), problem.tried[:0]
-    searches: dict[float, Visited] = {}
-    for trial in range(turn, turn + count):
-        optimism = OPTIMISM[trial % len(OPTIMISM)]
-        if optimism not in searches:
-            searches[optimism] = climb(problem, _hopeful(problem, optimism), starts, trial)
-        chosen = np.concatenate([chosen, _news(problem, searches[optimism], chosen)])
-    return problem.region.designs(chosen)
-
-
 def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
     """Why no design meets the limits: each limit to blame, the design that comes closest to it,
     and whether the other limits are to blame as well.
@@ -65,7 +56,7 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
 
         def judge(points: Points) -> tuple[Floats, Floats]:
             outlook = eased.predicted(points)
-            return _excess(eased, points, outlook), -outlook.each(goal.compute).max(axis=0)[:, None]
+            return eased.trouble(points, outlook), -outlook.each(goal.compute).max(axis=0)[:, None]
 
         visited = climb(eased, judge, problem.tried, seed=0)
         first = visited.leaders(1)
@@ -85,71 +76,13 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
     return []
 
 
-def _merits(problem: Problem, outlook: Outlook) -> Floats:
-    return np.stack([goal.sign * outlook.of(goal.compute) for goal in problem.goals], axis=-1)
-
-
-def _excess(problem: Problem, points: Points, outlook: Outlook, quantile: float = 0.5) -> Floats:
-    """Over the limits: by the simulation where there is one, and else by the outlook."""
-    excess = problem.excess(outlook)
-    excess = np.quantile(excess, quantile, axis=0) if excess.ndim == 2 else excess
-    if (known := problem.is_simulated(points)).any():
-        excess[known] = problem.excess(problem.simulated(points[known]))
-    return np.asarray(excess + np.maximum(LEAST_CHANCE - problem.chance(points), 0))
-
-
 def _judge(problem: Problem, basis: Basis) -> Judge:
     def judge(points: Points) -> tuple[Floats, Floats]:
         outlook = (problem.simulated if basis == "simulated" else problem.predicted)(points)
-        excess = _excess(problem, points, outlook)
+        excess = problem.trouble(points, outlook)
         if basis == "safe" and problem.limits:
             strict = replace(problem, floor=None) if problem.floor else problem
-            excess += _excess(strict, points, problem.drawn(points), INTERVAL[1])
-        return excess, _merits(problem, outlook)
+            excess += strict.trouble(points, problem.drawn(points), INTERVAL[1])
+        return excess, problem.merits(outlook)
 
     return judge
-
-
-def _hopeful(problem: Problem, optimism: float) -> Judge:
-    def judge(points: Points) -> tuple[Floats, Floats]:
-        outlook = problem.drawn(points)
-        merits = np.quantile(_merits(problem, outlook), optimism, axis=0)
-        # The sober turn also keeps clear of the limits, so that some trials are sure to count.
-        caution = 0.8 if optimism == OPTIMISM[0] else 0.5
-        return _excess(problem, points, outlook, caution), merits
-
-    return judge
-
-
-def _starts(problem: Problem, leads: pd.DataFrame | None = None) -> Points:
-    """Any `leads`, then the designs that were run, the best first."""
-    tried = distinct(problem.tried)
-    outlook = problem.simulated(tried)
-    tried = tried[np.lexsort((-_merits(problem, outlook)[:, 0], problem.excess(outlook)))]
-    return tried if leads is None else np.concatenate([problem.region.points(leads), tried])
-
-
-def _news(problem: Problem, visited: Visited, chosen: Points) -> Points:
-    """The leading design that is new, unless there is none."""
-    is_old = problem.is_simulated(visited.points) | np.isin(keys(visited.points), keys(chosen))
-    # To the models, a design with the merits of an old one is that design again.
-    is_twin = np.isin(visited.merits[:, 0], visited.merits[is_old, 0]) & (problem.floor is None)
-    for skipped in (is_old | is_twin, is_old):
-        rest = Visited(visited.points[~skipped], visited.excess[~skipped], visited.merits[~skipped])
-        ranked = rest.ranked()
-        if len(ranked) and rest.excess[ranked[0]] == 0:
-            place = (
-                0
-                if len(problem.goals) == 1
-                else _emptiest(rest.merits[ranked], visited.merits[is_old & (visited.excess == 0)])
-            )
-            return rest.points[ranked[[place]]]
-    return chosen[:0]
-
-
-def _emptiest(front: Floats, known: Floats) -> int:
-    """The point of a front that lies farthest ahead of all that is known."""
-    if not len(known):
-        return 0
-    scale = np.maximum(np.ptp(np.concatenate([front, known]), axis=0), 1e-300)
-    return int(np.argmax([((point - known) / scale).max(axis=1).min() for point in front]))

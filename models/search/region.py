@@ -17,6 +17,8 @@ CONTINUOUS_LEVELS = 65
 MOST_LEVELS_TRIED = 12
 JUMPS = 48
 NEAREST_IN_POOL = 300
+# A pool with this share of the grid has a design's neighbours on the grid often enough.
+DENSE_POOL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,10 @@ class Region:
         return np.array([len(levels) for levels in self.levels])
 
     @cached_property
+    def _header(self) -> "pd.Index[str]":
+        return pd.Index(self.domain.names)
+
+    @cached_property
     def _members(self) -> Points | None:
         return None if self.pool is None else np.asfortranarray(self.points(self.pool))
 
@@ -41,8 +47,8 @@ class Region:
         if designs.empty:
             return np.empty((0, len(self.levels)), dtype=np.int32)
         places = [
-            pd.Index(levels).get_indexer(pd.Index(factor.read(designs)))
-            for factor, levels in zip(self.domain.factors, self.levels, strict=True)
+            _places(levels, designs[name].to_numpy())
+            for name, levels in zip(self.domain.names, self.levels, strict=True)
         ]
         return np.column_stack(places).astype(np.int32)
 
@@ -53,11 +59,18 @@ class Region:
 
     def designs(self, points: Points) -> pd.DataFrame:
         names = self.domain.names
-        return pd.DataFrame({name: self.levels[i][points[:, i]] for i, name in enumerate(names)})
+        columns = [levels[points[:, i]] for i, levels in enumerate(self.levels)]
+        if any(column.dtype == object for column in columns):
+            return pd.DataFrame(dict(zip(names, columns, strict=True)))
+        return pd.DataFrame(np.array(columns).T, columns=self._header, copy=False)
 
     def within(self, points: Points) -> Points:
         """Those of `points` that the pool has, if there is one."""
-        return points if self._members is None else points[np.isin(keys(points), self._pool_keys)]
+        if self._members is None:
+            return points
+        wanted = keys(points)
+        nearest = self._pool_keys.take(np.searchsorted(self._pool_keys, wanted), mode="clip")
+        return np.asarray(points[nearest == wanted])
 
     def sample(self, count: int, random: np.random.Generator) -> Points:
         """Uniform, feasible or not; everything, where there is no more than `count`."""
@@ -72,13 +85,16 @@ class Region:
 
     def around(self, points: Points, random: np.random.Generator) -> Points:
         """Designs that differ from one of `points` in a few parameters."""
-        near = self._on_grid if self._members is None else self._in_pool
-        return distinct(np.concatenate([points, *(near(point, random) for point in points)]))
+        size = self._counts.prod(dtype=float)
+        is_dense = self._members is None or len(self._members) >= DENSE_POOL * size
+        near = self._on_grid if is_dense else self._in_pool
+        moves = np.concatenate([points, *(near(point, random) for point in points)])
+        return self.within(distinct(moves))
 
     @cached_property
     def _pool_keys(self) -> NDArray[np.uint64]:
         assert self._members is not None
-        return keys(self._members)
+        return np.sort(keys(self._members))
 
     def _on_grid(self, point: Points, random: np.random.Generator) -> Points:
         moves = []
@@ -105,6 +121,14 @@ class Region:
             distance += self._members[:, axis] != place
         count = min(NEAREST_IN_POOL, len(distance))
         return self._members[np.argpartition(distance, count - 1)[:count]]
+
+
+def _places(levels: NDArray[Any], values: NDArray[Any]) -> NDArray[np.intp]:
+    kind = str if levels.dtype == object else float
+    known, wanted = levels.astype(kind), values.astype(kind)
+    order = known.argsort()
+    nearest = order.take(np.searchsorted(known, wanted, sorter=order), mode="clip")
+    return np.where(known[nearest] == wanted, nearest, -1)
 
 
 def keys(points: Points) -> NDArray[np.uint64]:

@@ -47,8 +47,10 @@ def answer(
             failures.append(f"{label}: {error}")
             designs[label] = []
             continue
-        _restore_forecasts(designs[label], (trials or {}).get(label, []))
-        if not all(entry["meets_constraints"] == "surely" for entry in designs[label]):
+        if trials:
+            _fill_in(inquiry, problem, trials[label])
+            _restore_forecasts(designs[label], trials[label])
+        if not all(entry["meets_constraints"] == "yes" for entry in designs[label]):
             warnings.append(
                 f"{label}: the constraints are met as predicted, but not over the whole 90% "
                 "interval; --verify settles it"
@@ -90,9 +92,8 @@ def _pose(
         with database.read() as connection:
             return load_surrogate(connection, model)
 
-    shown = dict.fromkeys([*inquiry.names, *extras])
-    metrics = [each for each in shown if each not in inquiry.facts.space.parameters]
-    return inquiry.problem(group, model_of, pool, extras), metrics
+    shown = list(dict.fromkeys([*inquiry.metrics, *extras]))
+    return inquiry.problem(group, model_of, pool, extras), shown
 
 
 def _solve(inquiry: Inquiry, problem: Problem, shown: list[str], is_verified: bool) -> list[Entry]:
@@ -137,6 +138,16 @@ def why_none(inquiry: Inquiry, problem: Problem, is_verified: bool = False) -> s
         "no design can run and give every goal a value; a geometric mean needs positive ones, "
         "and a design must fit the kernels of all its benchmarks"
     )
+
+
+def _fill_in(inquiry: Inquiry, problem: Problem, trials: list[Entry]) -> None:
+    """Add to each proposal what its run gave."""
+    designs = pd.DataFrame([trial["parameters"] for trial in trials])
+    outcomes = entries(inquiry.facts, problem, designs, inquiry.metrics, "proposal")
+    for trial, outcome in zip(trials, outcomes, strict=True):
+        for name, figures in trial["metrics"].items():
+            figures["simulated"] = outcome["metrics"][name]["simulated"]
+        trial |= {key: outcome[key] for key in ("simulated", "meets_constraints")}
 
 
 def _restore_forecasts(designs: list[Entry], trials: list[Entry]) -> None:

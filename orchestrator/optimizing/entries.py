@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from warpsweep.campaign.facts import Facts
-from warpsweep.models.search.problem import Formula, Problem
+from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.proposals import INTERVAL
+from warpsweep.models.search.terms import Formula
 from warpsweep.space.units import Design
 
 Entry = dict[str, Any]
@@ -34,7 +35,8 @@ def entries(
     points = problem.region.points(designs)
     predicted, drawn = problem.predicted(points), problem.drawn(points)
     simulated, was_run = problem.simulated(points), problem.is_simulated(points)
-    is_sure = was_run | (np.quantile(problem.excess(drawn), INTERVAL[1], axis=0) == 0)
+    verdicts = np.where(problem.trouble(points, predicted) == 0, "probably", "no").astype(object)
+    verdicts[(problem.trouble(points, drawn, INTERVAL[1]) == 0) & (verdicts != "no")] = "yes"
 
     def figures(formula: Formula) -> list[dict[str, float | None]]:
         centre, (low, high) = predicted.of(formula), np.quantile(drawn.of(formula), INTERVAL, 0)
@@ -54,7 +56,7 @@ def entries(
             "parameters": design,
             **by_name[problem.goals[0].name][row],
             "kind": kind,
-            "meets_constraints": "surely" if is_sure[row] else "probably",
+            "meets_constraints": verdicts[row],
             "metrics": {name: rows[row] for name, rows in by_name.items()},
         }
         for row, design in enumerate(whole_designs(facts, designs))

@@ -13,8 +13,9 @@ from warpsweep.analysis.domain import domain_of
 from warpsweep.campaign.facts import Facts
 from warpsweep.campaign.steering_spec import Question
 from warpsweep.errors import InputError
-from warpsweep.models.search.problem import Formula, Goal, Limit, Problem, Subject
+from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.region import Region
+from warpsweep.models.search.terms import Formula, Goal, Limit, Subject
 from warpsweep.models.surrogate import Surrogate
 from warpsweep.optimizing.language import SRAM, Language
 from warpsweep.sql import campaigns, results
@@ -49,6 +50,11 @@ class Inquiry:
         self.cost = self.language.quantity(cost) if cost and is_lean else None
         terms = [*self.goals, *(c.holds for c in self.conditions), *filter(None, [self.cost])]
         self.names = list(dict.fromkeys(name for term in terms for name in term.names))
+
+    @property
+    def metrics(self) -> list[str]:
+        """All that the question names, other than parameters."""
+        return [name for name in self.names if name not in self.facts.space.parameters]
 
     def modelled(self, benchmark: str, names: Iterable[str] | None = None) -> list[str]:
         """The metrics that need a model, for `names` or for the whole question."""

@@ -57,12 +57,18 @@ def trials(proposals: Sequence[Mapping[str, Any]], source: str) -> Grid:
     rows: list[list[object]] = [
         [
             place,
-            proposal["outcome"],
+            _outcome(proposal),
             *(_short(proposal["metrics"][n][k]) for n in names for k in ("predicted", "simulated")),
         ]
         for place, proposal in enumerate(proposals, start=1)
     ]
     return ["proposal", "outcome", *header], rows
+
+
+def _outcome(proposal: Mapping[str, Any]) -> str:
+    if proposal["simulated"] is None:
+        return "no result"
+    return "breaks a constraint" if proposal["meets_constraints"] == "no" else "ok"
 
 
 def _short(value: float | None) -> str:

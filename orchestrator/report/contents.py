@@ -20,10 +20,11 @@ class Chapter:
 def chapters(material: Material) -> list[Chapter]:
     """Only those with something to say. No figure is drawn yet."""
     designs = [front.section(material), _on_power(power.section(material))]
+    records = [topic.section(material) for topic in (failures, provenance)]
     found = [
         *(_about(material, target) for target in material.targets),
         _chapter("Designs", [*designs, optimization.section(material)]),
-        _chapter("The campaign", (m.section(material) for m in (failures, provenance))),
+        _chapter("The campaign", [optimization.stopping(material), *records]),
     ]
     return [chapter for chapter in found if chapter.sections]
 

@@ -1,8 +1,114 @@
-"""The report's section on optimization."""
+"""The report's section on when the campaign stopped, and on the designs that it proposes."""
 
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from warpsweep.optimizing import tables
+from warpsweep.report import canvas, words
 from warpsweep.report.material import Material
-from warpsweep.report.parts import Section
+from warpsweep.report.parts import Chart, Note, Part, Section, Table
+from warpsweep.sql import steering
+from warpsweep.steering import wording
+
+MOST_ANSWERS = 6
+
+Answer = Mapping[str, Any]
+
+
+def stopping(material: Material) -> Section | None:
+    if not (outlook := material.status.get("steering")):
+        return None
+    names = [benchmark.name for benchmark in material.benchmarks]
+    shown = outlook | {"benchmarks": {name: outlook["benchmarks"][name] for name in names}}
+    caption = "Holdout runs are drawn at random, train no model and count towards budgets"
+    parts: list[Part] = [" ".join(wording.sentences(outlook)), Table(caption, *wording.grid(shown))]
+    checks = {
+        name: [check for check in benchmark["checks"] if check["bound_pct"]]
+        for name, benchmark in shown["benchmarks"].items()
+    }
+    goal_pct = (outlook["goal"] or {}).get("error_pct")
+    if goal_pct and any(checks.values()):
+        caption = (
+            "The most that the error is likely to be, at each check. "
+            "A benchmark stops once that is under the dashed goal."
+        )
+        parts.append(Chart("stopping", caption, partial(_draw_checks, checks, goal_pct)))
+    return Section("When it stops", parts)
 
 
 def section(material: Material) -> Section | None:
-    return None
+    with material.database.read() as connection:
+        answers = steering.optimizations(connection, material.stored.id, MOST_ANSWERS)
+    wanted = {benchmark.name for benchmark in material.benchmarks}
+    parts: list[Part] = []
+    for number, answer in enumerate(answers, start=1):
+        is_joint = answer["question"]["together"]
+        groups = [
+            g for g, found in answer["designs"].items() if found and (is_joint or g in wanted)
+        ]
+        parts += _answer(answer, groups, number) if groups else ()
+    return Section("Proposed designs", parts) if parts else None
+
+
+def _answer(answer: Answer, groups: list[str], number: int) -> Iterator[Part]:
+    question, trials = answer["question"], answer["trials"] or {}
+    basis = "Every design listed was run" if trials else "These are predictions"
+    yield f"To {tables.wording(question)}. {basis}. {' '.join(f'{n}.' for n in answer['notes'])}"
+    yield from (Note(f"{warning}.") for warning in answer["warnings"])
+    goals, drawn = [*question["maximize"], *question["minimize"]], groups[: canvas.MOST_PANELS]
+    if len(goals) > 1:
+        fronts = {group: answer["designs"][group] for group in drawn}
+        caption = f"The Pareto front of {words.listed(goals)}, with 90% intervals."
+        yield Chart(f"proposed-front-{number}", caption, partial(_draw_front, goals, fronts), True)
+    if tried := {group: trials[group] for group in drawn if trials.get(group)}:
+        caption = f"{goals[0]} of each proposal: predicted before its run (rings), and as run."
+        yield Chart(f"proposals-{number}", caption, partial(_draw_trials, goals[0], tried), True)
+    for place, group in enumerate(groups):
+        yield Table(f"{group}: the figures", *tables.outcomes(answer, group), folded=place > 0)
+        yield Table(f"{group}: the designs", *tables.parameters(answer, group), folded=place > 0)
+        if trials.get(group):
+            grid = tables.trials(trials[group], answer["source"])
+            yield Table(f"{group}: the proposals that were run", *grid, folded=True)
+
+
+def _draw_checks(checks: Mapping[str, Any], goal_pct: float, figure: Figure) -> None:
+    styles, key = canvas.styles_for(list(checks))
+    (axes,) = canvas.panels(
+        figure, xlabel="training runs", ylabel="error bound (%)", width=canvas.COLUMN, key=key
+    )
+    for name, own in checks.items():
+        axes.plot([c["runs"] for c in own], [c["bound_pct"] for c in own], **styles[name])
+    axes.axhline(goal_pct, color=canvas.GREY, ls="--", lw=0.8)
+    latest = max(own[-1]["bound_pct"] for own in checks.values() if own)
+    axes.set_ylim(0, min(axes.get_ylim()[1], 4 * max(goal_pct, latest)))
+
+
+def _draw_front(goals: list[str], fronts: Mapping[str, Any], figure: Figure) -> None:
+    labels = [words.short(words.metric_label(goal)) for goal in goals]
+    width = canvas.grid_width(len(fronts), 3)
+    made = canvas.panels(figure, len(fronts), xlabel=labels[1], ylabel=labels[0], width=width)
+    for axes, (group, designs) in zip(made, fronts.items(), strict=True):
+        for place, design in enumerate(designs, start=1):
+            up, across = (design["metrics"][goal] for goal in goals[:2])
+            x, y = (
+                f["predicted"] if f["simulated"] is None else f["simulated"] for f in (across, up)
+            )
+            axes.plot([across["low"], across["high"]], [y, y], color=canvas.FAINT)
+            axes.plot([x, x], [up["low"], up["high"]], color=canvas.FAINT)
+            axes.plot(x, y, "o", color=canvas.COLOURS[0], zorder=3)
+            axes.annotate(str(place), (x, y), (3, -7), textcoords="offset points", fontsize=6)
+        axes.set_title(words.short(group))
+
+
+def _draw_trials(goal: str, tried: Mapping[str, Any], figure: Figure) -> None:
+    label, width = words.short(words.metric_label(goal)), canvas.grid_width(len(tried), 3)
+    made = canvas.panels(figure, len(tried), xlabel="proposal", ylabel=label, width=width)
+    for axes, (group, trials) in zip(made, tried.items(), strict=True):
+        turns = range(1, len(trials) + 1)
+        axes.plot(turns, [t["predicted"] for t in trials], "o", mfc="none", ms=5, color=canvas.GREY)
+        axes.plot(turns, [t["simulated"] for t in trials], "o", color=canvas.COLOURS[0])
+        axes.set_xticks(turns[:: max(len(trials) // 6, 1)])
+        axes.set_title(words.short(group))

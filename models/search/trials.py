@@ -1,0 +1,128 @@
+"""What to simulate next, in search of the best design."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from warpsweep.models.domain import Floats
+from warpsweep.models.search.climbing import Judge, Visited, climb
+from warpsweep.models.search.problem import Problem
+from warpsweep.models.search.region import Points, keys
+from warpsweep.models.search.scout import Scout
+
+# The surrogates' proposals take turns at being judged by these quantiles of their outcomes.
+OPTIMISM = (0.5, 0.97, 0.85)
+# The sober turn keeps this sure of the limits, so that some trials are likely to count.
+CAUTION = 0.8
+FEWEST_TO_SCOUT = 8
+LEADS = 4
+LONGEST_REST = 31
+
+
+@dataclass
+class Explorer:
+    """The surrogates propose for as long as that pays, and a scout while they rest.
+
+    A smooth simulator is thus solved in a few runs, and a rugged one is still searched.
+    """
+
+    seed: int = 0
+    _bets: int = 0
+    _losses: int = 0  # in a row
+    _rest: int = 0
+    _open_bets: list[Points] = field(default_factory=list)
+
+    def propose(self, problem: Problem, count: int, awaited: pd.DataFrame) -> pd.DataFrame:
+        """Up to `count` designs that are neither simulated nor `awaited`; none if none is left."""
+        ranked = problem.ranked_runs()
+        known = ranked[problem.is_simulated(ranked)]
+        self._settle(problem, known)
+        is_plain = len(problem.goals) == 1 and not problem.floor
+        taken = problem.region.points(awaited)
+        for _ in range(count):
+            self.seed += 1
+            trial = taken[:0]
+            if self._rest and is_plain and len(known) >= FEWEST_TO_SCOUT:
+                self._rest -= 1
+                trial = _scouted(problem, known, taken, self.seed)
+            if not len(trial):
+                judge = _hopeful(problem, OPTIMISM[self._bets % len(OPTIMISM)])
+                trial = _news(problem, climb(problem, judge, ranked, self.seed), taken)
+                self._bets, self._rest = (
+                    self._bets + 1,
+                    min(2 ** (self._losses + 1) - 1, LONGEST_REST),
+                )
+                self._open_bets.append(trial)
+            if not len(trial):
+                break
+            taken = np.concatenate([taken, trial])
+        return problem.region.designs(taken[len(problem.region.points(awaited)) :])
+
+    def _settle(self, problem: Problem, known: Points) -> None:
+        """A bet is won if its design now leads."""
+        for bet in [bet for bet in self._open_bets if problem.is_simulated(bet).any()]:
+            is_won = (bet[0] == known[0]).all()
+            self._losses, self._rest = (0, 0) if is_won else (self._losses + 1, self._rest)
+        self._open_bets = [b for b in self._open_bets if not problem.is_simulated(b).all()]
+
+
+def _scouted(problem: Problem, known: Points, taken: Points, seed: int) -> Points:
+    region, outlook = problem.region, problem.simulated(known)
+    merits, is_allowed = problem.merits(outlook)[:, 0], problem.excess(outlook) == 0
+    has_merit = np.isfinite(merits)
+    if not (has_merit & is_allowed).any():
+        return taken[:0]
+    scout = Scout.fit(
+        problem.subjects[0].domain,
+        region.designs(known[has_merit]),
+        merits[has_merit],
+        is_allowed[has_merit],
+        region.designs(taken),
+    )
+
+    def judge(points: Points) -> tuple[Floats, Floats]:
+        chance = problem.chance(points)
+        if problem.limits:
+            chance = chance * (problem.excess(problem.drawn(points)) == 0).mean(axis=0)
+        is_old = problem.is_simulated(points) | np.isin(keys(points), keys(taken))
+        worth = np.where(is_old, 0, chance * scout.promise(region.designs(points)))
+        return np.zeros(len(points)), worth[:, None]
+
+    starts = region.around(known[:LEADS], np.random.default_rng(seed))
+    visited = climb(problem, judge, starts, seed, thorough=False)
+    best = visited.leaders(1)
+    return visited.points[best[visited.merits[best, 0] > 0]]
+
+
+def _hopeful(problem: Problem, optimism: float) -> Judge:
+    def judge(points: Points) -> tuple[Floats, Floats]:
+        outlook = problem.drawn(points)
+        merits = np.quantile(problem.merits(outlook), optimism, axis=0)
+        caution = CAUTION if optimism == OPTIMISM[0] else 0.5
+        return problem.trouble(points, outlook, caution), merits
+
+    return judge
+
+
+def _news(problem: Problem, visited: Visited, taken: Points) -> Points:
+    """The leading design that is new, unless there is none."""
+    is_old = problem.is_simulated(visited.points) | np.isin(keys(visited.points), keys(taken))
+    # To the models, a design with the merits of an old one is that design again.
+    is_twin = np.isin(visited.merits[:, 0], visited.merits[is_old, 0]) & (problem.floor is None)
+    for skipped in (is_old | is_twin, is_old):
+        rest = Visited(visited.points[~skipped], visited.excess[~skipped], visited.merits[~skipped])
+        ranked = rest.ranked()
+        if len(ranked) and rest.excess[ranked[0]] == 0:
+            known = visited.merits[is_old & (visited.excess == 0)]
+            place = 0 if len(problem.goals) == 1 else _emptiest(rest.merits[ranked], known)
+            return rest.points[ranked[[place]]]
+    return taken[:0]
+
+
+def _emptiest(front: Floats, known: Floats) -> int:
+    """The point of a front that lies farthest ahead of all that is known."""
+    if not len(known):
+        return 0
+    scale = np.maximum(np.ptp(np.concatenate([front, known]), axis=0), 1e-300)
+    return int(np.argmax([((point - known) / scale).max(axis=1).min() for point in front]))
