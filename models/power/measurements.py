@@ -98,4 +98,4 @@ def at_reference(table: pd.DataFrame, counters: Sequence[str]) -> pd.DataFrame:
     for clock in (clock for clock in CLOCKS if clock in whole):
         speed = whole[clock].fillna(0)
         whole = whole[speed == speed.groupby(whole["application"]).transform("max")]
-    return whole.groupby("application", sort=False)[list(counters)].median()
+    return pd.DataFrame(whole.groupby("application", sort=False)[list(counters)].median())

@@ -1,42 +1,38 @@
 """Commands that measure, predict and cap power."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from warpsweep.cli.options import DEFAULT_DB, Db, Json
-from warpsweep.console import out, out_json
+from warpsweep.cli.power_options import (
+    Application,
+    Apps,
+    ByKernel,
+    Confidence,
+    Core,
+    Counters,
+    Group,
+    Ignore,
+    Memory,
+    Out,
+    Output,
+    Table,
+    Target,
+    column,
+    probability,
+)
+from warpsweep.console import out, out_json, warn
 from warpsweep.errors import InputError
+from warpsweep.tables import Format, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer()
 power = typer.Typer(no_args_is_help=True, help="Predict, cap and compare power across clocks.")
 app.add_typer(power, name="power", rich_help_panel="Model and explain")
-
-
-def _column(flag: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(flag, metavar="COL", help=text)
-    return option
-
-
-Table = Annotated[
-    str, typer.Argument(metavar="TABLE", help="Power measured across clocks: a file or a campaign.")
-]
-Target = Annotated[str | None, _column("--target", "Power in watts; by default power_w.")]
-Group = Annotated[str | None, _column("--group", "Rows that are held out together.")]
-Application = Annotated[str | None, _column("--application", "What owns one set of counters.")]
-Counters = Annotated[list[str] | None, _column("--counter", "Use only these; may be repeated.")]
-Ignore = Annotated[list[str] | None, _column("--ignore", "Not a counter; may be repeated.")]
-Confidence = Annotated[
-    float, typer.Option(metavar="P", help="That a cap holds, such as 0.95 or 95.")
-]
-
-
-def _probability(confidence: float) -> float:
-    share = confidence / 100 if confidence > 1 else confidence
-    if not 0.5 <= share < 1:
-        raise InputError(f"--confidence is {confidence:g}; give at least 0.5 and less than 1")
-    return share
 
 
 @power.command()
@@ -51,7 +47,7 @@ def evaluate(
         list[str] | None,
         typer.Option("--learner", metavar="NAME", help="Beside the default; by default all."),
     ] = None,
-    split: Annotated[str | None, _column("--split", "Holds train and test: a fixed split.")] = None,
+    split: Annotated[str | None, column("--split", "Holds train and test: a fixed split.")] = None,
     caps: Annotated[bool, typer.Option("--caps", help="Also try caps on each group.")] = False,
     confidence: Confidence = 0.95,
     as_json: Json = False,
@@ -64,7 +60,7 @@ def evaluate(
     from warpsweep.power import assessing, sources
     from warpsweep.power.columns import Columns
 
-    level, chosen = _probability(confidence), assessing.chosen_learners(learners or ())
+    level, chosen = probability(confidence), assessing.chosen_learners(learners or ())
     if caps and split:
         raise InputError("--caps holds out each group in turn; leave out --split")
     columns = Columns(target, group, application, split, counters or (), ignore or ())
@@ -77,3 +73,176 @@ def evaluate(
         out_json(found)
     else:
         out(assessing.describe(found))
+
+
+@power.command()
+def predict(
+    table: Table,
+    apps: Apps,
+    core: Core = None,
+    memory: Memory = None,
+    by_kernel: ByKernel = False,
+    target: Target = None,
+    group: Group = None,
+    counters: Counters = None,
+    ignore: Ignore = None,
+    output: Output = None,
+    path: Out = None,
+    as_json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Predict applications' power at every clock pair, each with a 90% interval."""
+    import pandas as pd
+
+    from warpsweep.power.columns import Columns
+    from warpsweep.power.deciding import prepare
+
+    columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
+    advisor, wanted = prepare(table, apps, columns, by_kernel, db)
+    clocks = advisor.clock_pairs(core or (), memory or ())
+    rows = pd.concat([advisor.predict(application, clocks) for application in wanted])
+    _write(rows, output, path, as_json, "csv")
+
+
+@power.command()
+def cap(
+    watts: Annotated[float, typer.Argument(metavar="WATTS", help="The most power allowed.")],
+    table: Table,
+    apps: Apps,
+    confidence: Confidence = 0.95,
+    by_kernel: ByKernel = False,
+    core: Core = None,
+    memory: Memory = None,
+    target: Target = None,
+    group: Group = None,
+    counters: Counters = None,
+    ignore: Ignore = None,
+    output: Output = None,
+    path: Out = None,
+    as_json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Find the fastest clocks at which each application stays under a cap."""
+    level = probability(confidence)
+    if not 0 < watts < float("inf"):
+        raise InputError(f"the cap is {watts:g}; give a number of watts above zero")
+    import pandas as pd
+
+    from warpsweep.power.columns import Columns
+    from warpsweep.power.deciding import prepare
+
+    columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
+    advisor, wanted = prepare(table, apps, columns, by_kernel, db)
+    clocks = advisor.clock_pairs(core or (), memory or ()) if core or memory else None
+    rows = pd.DataFrame([advisor.cap(application, watts, level, clocks) for application in wanted])
+    if unfit := (~rows["fits"]).sum():
+        warn(
+            f"for {unfit} of {len(rows)}, no clocks stay under {watts:g} W at {100 * level:g}% "
+            "confidence; those rows give the clocks of least power"
+        )
+    _write(rows, output, path, as_json)
+
+
+@power.command()
+def best(
+    table: Table,
+    apps: Annotated[
+        str | None,
+        typer.Argument(metavar="[APPS]", help="Counters and times, whose power is predicted."),
+    ] = None,
+    by_kernel: ByKernel = False,
+    target: Target = None,
+    group: Group = None,
+    counters: Counters = None,
+    ignore: Ignore = None,
+    output: Output = None,
+    path: Out = None,
+    as_json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Find the clocks of least energy and of least energy-delay product."""
+    import pandas as pd
+
+    from warpsweep.power import deciding, greenness, sources
+    from warpsweep.power.columns import Columns
+
+    columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
+    if apps:
+        advisor, wanted = deciding.prepare(table, apps, columns, by_kernel, db)
+        rows, origin = pd.concat(map(advisor.timed, wanted)), "predicted"
+    else:
+        source = sources.read_source(table, columns, db)
+        rows, origin = greenness.timed_rows(source), source.source
+    _write(greenness.best_clocks(rows, origin), output, path, as_json)
+
+
+@power.command()
+def compare(
+    tables: Annotated[
+        list[str],
+        typer.Argument(metavar="TABLE...", help="Files or campaigns with power and time."),
+    ],
+    reference: Annotated[
+        str | None, typer.Option(metavar="DEVICE", help="By default the first.")
+    ] = None,
+    target: Target = None,
+    output: Output = None,
+    path: Out = None,
+    as_json: Json = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Compare devices and clocks, task by task, and mark the greenest."""
+    from warpsweep.power import greenness, sources
+    from warpsweep.power.columns import Columns
+
+    read = [sources.read_source(table, Columns(target), db) for table in tables]
+    rows = greenness.compare(read, reference)
+    if lacking := rows["time_ratio"].isna().sum():
+        warn(f"{lacking} rows have no ratios, since the reference device never ran their task")
+    _write(rows, output, path, as_json)
+
+
+@power.command("import")
+def import_profiles(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Of one program.")],
+    name: Annotated[str | None, typer.Option(help="By default the first file's.")] = None,
+    by_kernel: ByKernel = False,
+    gpu: Annotated[str | None, typer.Option(metavar="N", help="If a file has several.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="gpgpusim.config, for Accel-Sim's table.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to the --out table.")] = False,
+    output: Output = None,
+    path: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Turn output of ncu, nvprof, nvidia-smi or a simulator into a row of utilisations."""
+    if append and not path:
+        raise InputError("--append needs the table to add to; give --out")
+    if path and path.resolve() in [file.resolve() for file in files]:
+        raise InputError(f"--out would overwrite {path}; give another name")
+    from warpsweep.power.profiles import appended, profile_table
+
+    rows = profile_table(files, name, by_kernel, gpu, config)
+    _write(appended(path, rows) if append and path else rows, output, path, as_json, "csv")
+
+
+@power.command()
+def reset() -> None:
+    """Put back the clocks that a killed run left changed on this host."""
+    from warpsweep.workers.hardware.clocks import restore_abandoned
+
+    restored = restore_abandoned()
+    out(f"Restored the clocks of {', '.join(restored)}" if restored else "No clocks were left set")
+
+
+def _write(
+    rows: "pd.DataFrame",
+    output: Format | None,
+    path: Path | None,
+    as_json: bool,
+    usual: Format = "table",
+) -> None:
+    if "extrapolated" in rows and (beyond := {*" ".join(rows["extrapolated"]).split()}):
+        warn(f"beyond what was measured, so less sure than stated: {', '.join(sorted(beyond))}")
+    write_table(rows, "json" if as_json else output or (None if path else usual), path)

@@ -96,5 +96,5 @@ def _caps(caps: dict[str, Any]) -> str:
     return start + (
         "no clocks were sure enough in {declined_pct:.1f}%. Of the rest, {broken_pct:.1f}% were "
         "broken, at worst by {worst_excess_pct:.1f}%. Given up against the best clocks: "
-        "{core_given_up_pct:.1f}% of the core clock and {mem_given_up_pct:.1f}% of the memory clock."
+        "{core_given_up_pct:.1f}% of the core clock, {mem_given_up_pct:.1f}% of the memory clock."
     ).format(**caps)

@@ -27,12 +27,12 @@ _HEADINGS = {
     "application": ("task", "benchmark", "program", "app", "appName", "kernel"),
     "dataset": ("data_set", "input"),
 }
-_LABELS = ("group", "application", "device", "dataset", "outcome")
+_LABELS = ("group", "application", "device", "dataset", "kernel", "outcome")
 # Other results of a run would give its power away, and identifiers mean nothing.
 _NOT_A_COUNTER = re.compile(
     r"(^|[\W_])(power|watts?|energy|edp|joules?|mhz|temp|temperature|voltage|id)($|[\W_])"
     r"|^((run|exec|elapsed|kernel)[\W_]?)?(time|duration)(stamp|[\W_]+([mun]?s|sec|seconds)\W*)?$"
-    r"|^(|index|row|run|repeat|rep|loops|fold|kernel|column \d+|unnamed.*)$",
+    r"|^(|index|row|run|repeat|rep|loops|fold|launches|column \d+|unnamed.*)$",
     re.IGNORECASE,
 )
 
@@ -55,6 +55,8 @@ class PowerTable:
     rows: pd.DataFrame  # with `application` and `group`, and our names for the known columns
     counters: list[str]
     left_out: Sequence[str] = ()
+    source: str = "imported"
+    unitless_time: str | None = None  # the heading of times that were taken to be seconds
 
     def require(self, *columns: str) -> None:
         for name in columns:
@@ -100,7 +102,13 @@ def read_power_table(path: Path, columns: Columns) -> PowerTable:
             raise InputError(f"{place}: {roles[role].heading} is empty; fill it in")
     rows = _with_applications(rows, path.stem, labels, list(counters))
     left_out = [c.heading for c in numeric if c not in counters.values() and not named]
-    return PowerTable(str(path), rows.reset_index(drop=True), list(counters), left_out)
+    return PowerTable(
+        str(path),
+        rows.reset_index(drop=True),
+        list(counters),
+        left_out,
+        unitless_time=_unitless(roles.get("time_s")),
+    )
 
 
 def _roles(sheet: Sheet, columns: Columns) -> dict[str, Column]:
@@ -115,6 +123,15 @@ def _roles(sheet: Sheet, columns: Columns) -> dict[str, Column]:
     if "group" in roles and roles["group"] is roles.get("power_w"):
         raise InputError(f"{columns.group} is the power; give --group a column of program names")
     return roles
+
+
+def _unitless(time: Column | None) -> str | None:
+    is_bare = time and time.heading.lower() == "time"
+    return (
+        time.heading
+        if time and is_bare and not any(q and q.unit for q in time.quantities)
+        else None
+    )
 
 
 def _numbers(sheet: Sheet, column: Column, unit: str | None) -> "pd.Series[float]":
@@ -145,10 +162,13 @@ def _with_applications(
     if "application" in rows:
         is_shared = rows.groupby("application")["group"].transform("nunique") > 1
         names = rows["application"].where(~is_shared, names + " / " + rows["application"])
-    known = [rows[role] for role in ("dataset", "device") if role in rows]
+    for role in (role for role in ("dataset", "device", "kernel") if role in rows):
+        rows["whole"] = names  # of which a kernel is a part
+        varies = rows[role].groupby(names).transform("nunique") > 1
+        names = names.mask(varies, names + " / " + rows[role])
     # Last, the counters themselves: kernels with no name repeat theirs at every clock.
     alike = [rows.groupby(counters, dropna=False).ngroup().astype(str)] if counters else []
-    for label in [*known, *(texts[rows.index] for texts in labels.values()), *alike]:
+    for label in [*(texts[rows.index] for texts in labels.values()), *alike]:
         repeats = (
             (pair.groupby([names, pair]).transform("size") > 1).groupby(names).transform("any")
         )

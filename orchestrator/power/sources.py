@@ -44,11 +44,12 @@ def from_campaign(
     if not parts:
         raise InputError(f"{stored.name} has no successful run yet; run it first")
     found = pd.concat(parts, ignore_index=True)
+    headings = list(found.columns)
     named = [columns.target, columns.group, columns.application, columns.split]
     for name in [*filter(None, named), *columns.counters, *columns.ignore]:
         if name not in found:
-            raise InputError(f"{stored.name} has no column {name!r}; {suggestion(name, found)}")
-    counters = list(columns.counters) or [name for name in found if name.endswith("_util")]
+            raise InputError(f"{stored.name} has no column {name!r}; {suggestion(name, headings)}")
+    counters = list(columns.counters) or [name for name in headings if name.endswith("_util")]
     counters = [name for name in counters if name not in columns.ignore]
     rows = found[[*(name for name in RESULTS if name in found), *counters]].astype(float)
     rows = rows.assign(**_clocks(found))
@@ -68,7 +69,7 @@ def from_campaign(
     rows["application"] = rows["task"] + (" / " + rows["dataset"] if varied else "")
     rows["group"] = found[columns.group or "benchmark"].map(cell)
     rows["device"] = stored.definition.get("simulator", {}).get("device") or stored.name
-    return PowerTable(stored.name, rows, counters)
+    return PowerTable(stored.name, rows, counters, source=stored.source)
 
 
 def _clocks(found: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
@@ -89,7 +90,7 @@ def _clocks(found: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
 def measurements(table: PowerTable) -> Measurements:
     """What the models learn from. It says which columns those are."""
     table.require(*CLOCKS, "power_w")
-    if "device" in table.rows and len(devices := table.rows["device"].unique()) > 1:
+    if len(devices := sorted({*table.rows.get("device", ())} - {""})) > 1:
         raise InputError(
             f"{table.origin} mixes the devices {', '.join(devices[:4])}, and a model is of one; "
             "give each its own table"

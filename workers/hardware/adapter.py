@@ -55,8 +55,9 @@ def run(job: Job, bench: Bench) -> Result:
     try:
         with ExitStack() as stack:
             claim = _claim(stack, setup, bench)
-            if gpu and (others := gpu.other_programs()):
-                raise HostError(f"GPU {gpu.index} is in use by {others} other programs; end them")
+            # The last run's context takes a moment to go.
+            if gpu and gpu.other_programs() and not bench.cancel.wait(2) and gpu.other_programs():
+                raise HostError(f"another program is using GPU {gpu.index}; nvidia-smi names it")
             if setup.set_clocks:
                 stack.enter_context(clocks.held(claim, gpu, setup.clocks))
             return _measure(job, bench, setup, gpu)

@@ -89,7 +89,7 @@ def _change(claim: Claim, undo: Undo, change: Callable[[], object]) -> None:
 
 def restore(claim: Claim) -> bool:
     """Whether anything had to be put back. A step that fails is kept for the next try."""
-    steps, failed, fault = claim.undo_steps(), [], None
+    steps, failed, fault = claim.undo_steps(), list[Undo](), None
     for step in reversed(steps):
         name, numbers = step[0], [int(number) for number in step[1:]]
         try:

@@ -7,15 +7,12 @@ from warpsweep.workers.profilers import nsight, read_profile
 from warpsweep.workers.profilers.profile import Kernel, ProfileError, merged
 
 _LOG = "warpsweep-profile.csv"
-_NCU = ["--csv", "--page", "raw", "--print-units", "base", "--target-processes", "all"]
-_PASSES = {
-    # By default ncu sets the clocks and empties the caches itself.
-    "ncu": [
-        [*_NCU, "--clock-control", "none", "--cache-control", "none"]
-        + ["--metrics", ",".join(nsight.METRICS)]
-    ],
-    "nvprof": [["--csv", "--metrics", "all"], ["--csv", "--print-gpu-summary"]],
-}
+_NCU = (
+    *("--csv", "--page", "raw", "--print-units", "base", "--target-processes", "all"),
+    *("--clock-control", "none", "--cache-control", "none"),  # or it sets the clocks itself
+    *("--metrics", ",".join(nsight.METRICS)),
+)
+_NVPROF = [("--csv", "--metrics", "all"), ("--csv", "--print-gpu-summary")]
 
 
 def profiled_kernels(
@@ -23,7 +20,7 @@ def profiled_kernels(
 ) -> list[Kernel]:
     """`run_under` runs the benchmark behind the given words."""
     profiles, log = [], directory / _LOG
-    for options in _PASSES["nvprof" if "nvprof" in Path(profiler).name else "ncu"]:
+    for options in _NVPROF if "nvprof" in Path(profiler).name else [_NCU]:
         log.unlink(missing_ok=True)
         try:
             run_under([profiler, *options, "--log-file", _LOG])

@@ -22,7 +22,7 @@ def read_profile(path: Path, gpu: str | None = None, config: Path | None = None)
             nsight.read(lines, gpu)
             or nvprof.read(lines, gpu)
             or smi.read(lines, gpu)
-            or simulated.read_accelsim_table(lines, config and _lines(config))
+            or simulated.read_accelsim_table(lines, _lines(config) if config else ())
         )
     except ProfileError as error:
         raise ProfileError(f"{path}: {error}") from None

@@ -59,7 +59,7 @@ def read(lines: Sequence[str], gpu: str | None) -> Profile | None:
     # A system profile samples every GPU, but only those that ran kernels count.
     busy = [row for row in rows if "Device" in row and not row.get("Name", "").startswith("[")]
     device = one_device([row["Device"] for row in busy] or [""], gpu)
-    counted, timed, readings = [], [], {}
+    counted, timed, readings = list[Kernel](), list[Kernel](), dict[str, float]()
     for units, every in tables:
         own = Table(units, [row for row in every if row.get("Device", device) == device])
         if "Kernel" in every[0]:

@@ -36,7 +36,7 @@ _STATISTICS = {
 
 def utilisations(counts: Mapping[str, float], options: Mapping[str, str]) -> dict[str, float]:
     """Where the options do not give a unit's peak, its events a cycle are given instead."""
-    figures, peaks = {}, _peaks(options)
+    figures, peaks = dict[str, float](), _peaks(options)
     for unit, names in _EVENTS.items():
         if counts.get("cycles") and all(name in counts for name in names):
             rate = sum(counts[name] for name in names) / counts["cycles"]
@@ -98,9 +98,9 @@ def read_simulator_log(path: Path) -> Profile:
     return Profile(kernels, notes=[f"{path} covers only a part of its run"] if is_short else [])
 
 
-def read_accelsim_table(lines: Sequence[str], config: Sequence[str] | None) -> Profile | None:
+def read_accelsim_table(lines: Sequence[str], config: Sequence[str]) -> Profile | None:
     """A block for each statistic, with a row for each launch and a column for each config."""
-    options = dict(re.findall(r"(?m)^\s*(-\w+)\s+(\S+)", "\n".join(config or ())))
+    options = dict(re.findall(r"(?m)^\s*(-\w+)\s+(\S+)", "\n".join(config)))
     launches: dict[tuple[str, str], dict[str, dict[str, float]]] = {}
     heading, name, configs = "", None, list[str]()
     for before, line in zip(["", *lines], lines, strict=False):

@@ -1,8 +1,114 @@
-"""The report's section on power."""
+"""The report's section on power: where it goes, how it follows the clocks, and the best clocks."""
 
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from warpsweep.errors import InputError
+from warpsweep.models.errors import ModelInputError
+from warpsweep.models.metrics import mean_error_pct
+from warpsweep.models.power import evaluation
+from warpsweep.models.power.measurements import CLOCKS, FEWEST_GROUPS, Measurements
+from warpsweep.power import greenness
+from warpsweep.power.columns import Columns, PowerTable
+from warpsweep.power.sources import from_campaign
+from warpsweep.report import canvas, words
 from warpsweep.report.material import Material
-from warpsweep.report.parts import Section
+from warpsweep.report.parts import Chart, Note, Part, Section, Table
+
+NOISY_PCT = 5
+MOST_ROWS, MOST_GROUPS = 5000, 40  # that are scored here; `power evaluate` takes more
+_CLOCK_NAMES = {"core_mhz": "core", "mem_mhz": "memory", "cpu_mhz": "CPU"}
 
 
 def section(material: Material) -> Section | None:
-    return None
+    runs = material.runs_with("power_w")
+    if not runs or not any(map(words.rests_on_power, material.targets)):
+        return None
+    parts: list[Part] = [_overview(runs), *_doubts(runs), *_components(runs)]
+    try:
+        table = from_campaign(material.stored, runs, Columns())
+        parts += _across_clocks(table)
+    except (InputError, ModelInputError) as error:
+        parts.append(Note(f"Power is not compared across clocks: {error}."))
+    return Section("Power", parts)
+
+
+def _overview(runs: Mapping[str, pd.DataFrame]) -> Table:
+    medians = {
+        "idle_power_w": "idle (W)",
+        "dynamic_power_w": "dynamic (W)",
+        "energy_j": "energy (J)",
+    }
+    shown = [name for name in medians if all(name in table for table in runs.values())]
+    rows = [
+        [name, len(table), *table["power_w"].agg(["min", "median", "max"]), *table[shown].median()]
+        for name, table in runs.items()
+    ]
+    header = ["benchmark", "runs", "least (W)", "median (W)", "most (W)"]
+    return Table("Power over all runs", [*header, *(f"median {medians[n]}" for n in shown)], rows)
+
+
+def _doubts(runs: Mapping[str, pd.DataFrame]) -> Iterator[Note]:
+    every = pd.concat(runs.values(), ignore_index=True)
+    if "power_spread_pct" in every and (noisy := (every["power_spread_pct"] > NOISY_PCT).sum()):
+        yield Note(f"In {words.count(noisy, 'run')}, the repeats differ by over {NOISY_PCT}%.")
+    for clock, name in _CLOCK_NAMES.items():
+        if clock in every and f"reached_{clock}" in every:
+            missed = ((every[f"reached_{clock}"] / every[clock] - 1).abs() > 0.02).sum()
+            if missed:
+                yield Note(
+                    f"In {words.count(missed, 'run')}, the {name} clock was not the one asked for. "
+                    "This section shows the clocks reached."
+                )
+
+
+def _components(runs: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
+    """The simulator's own breakdown."""
+    means = pd.DataFrame({n: t.filter(regex=r"^power_\w+_w$").mean() for n, t in runs.items()}).T
+    if not means.empty:
+        largest = means[means.mean().nlargest(8).index].fillna(0)
+        header = ["benchmark", *(str(name)[6:-2] for name in largest), "the rest"]
+        rows = largest.assign(rest=means.sum(axis=1) - largest.sum(axis=1)).itertuples(name=None)
+        yield Table("Mean power by component, in watts", header, list(rows), folded=True)
+
+
+def _across_clocks(table: PowerTable) -> Iterator[Part]:
+    """Only where the same application ran at several clocks, which a random sample seldom does."""
+    rows = table.rows
+    clocks = [c for c in _CLOCK_NAMES if c in rows and rows[c].nunique() > 1]
+    settings = rows.drop_duplicates(["application", *clocks]).groupby("application").size()
+    if not clocks or settings.median() < 2:
+        return
+    caption = f"Power against the {_CLOCK_NAMES[clocks[0]]} clock: the median of each benchmark."
+    yield Chart("power-clocks", caption, partial(_draw, rows, clocks[0]))
+    if "time_s" in rows:
+        best = greenness.best_clocks(greenness.timed_rows(table), table.source)
+        columns = ["application", "least", *clocks, "power_w", "saved_pct", "slower_pct"]
+        header = ["benchmark", "least", *(f"{_CLOCK_NAMES[c]} (MHz)" for c in clocks), "power (W)"]
+        yield Table(
+            "The clocks of least energy and least energy-delay product, against the highest",
+            [*header, "saved (%)", "slower (%)"],
+            list(best[columns].replace({"least": {"edp": "EDP"}}).itertuples(False, None)),
+            folded=len(best) > 16,
+        )
+    is_modest = len(rows) <= MOST_ROWS and FEWEST_GROUPS <= rows["group"].nunique() <= MOST_GROUPS
+    if table.counters and set(CLOCKS) <= set(rows) and is_modest:
+        data = Measurements.from_table(rows, table.counters)
+        predicted = evaluation.hold_out_each(data, [evaluation.DEFAULT])[evaluation.DEFAULT]
+        yield (
+            "From its utilisation alone, a benchmark that was held out is predicted with a mean "
+            f"error of {words.error(mean_error_pct(predicted, data.watts))}. "
+            "`warpsweep power evaluate` gives the details."
+        )
+
+
+def _draw(rows: pd.DataFrame, clock: str, figure: Figure) -> None:
+    styles, key = canvas.styles_for(list(rows["group"].unique()))
+    label = f"{_CLOCK_NAMES[clock]} clock (MHz)"
+    (axes,) = canvas.panels(figure, height=2.2, xlabel=label, ylabel="power (W)", key=key)
+    for name, style in styles.items():
+        curve = rows[rows["group"] == name].groupby(clock)["power_w"].median()
+        axes.plot(curve.index, curve, **style)
