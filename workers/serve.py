@@ -67,6 +67,8 @@ async def serve(read_settings: Callable[[], Settings]) -> None:
         worker = await _join(address, settings, journal.site)
         while worker and worker.status.name != "closed" and not tasks.dismissed.is_set():
             await asyncio.sleep(0.1)
+        if worker and not tasks.dismissed.is_set():
+            _log(f"lost {address}; the simulations go on, and it is tried again")
         if worker or journal.running():
             wanted_at = time.monotonic()
         if tasks.dismissed.is_set() or time.monotonic() - wanted_at > settings["patience_s"]:
@@ -95,7 +97,7 @@ async def _join(address: str, settings: Settings, site: Site) -> "Worker | None"
         )
         await asyncio.wait_for(worker.start(), 15)
     except Exception as error:
-        print(f"cannot join {address}: {error.__cause__ or error!r}", file=sys.stderr, flush=True)
+        _log(f"cannot join {address}: {error.__cause__ or error!r}")
         if worker:
             with contextlib.suppress(Exception):
                 await worker.close(executor_wait=False)
@@ -103,12 +105,18 @@ async def _join(address: str, settings: Settings, site: Site) -> "Worker | None"
     return worker
 
 
+def _log(text: str) -> None:
+    with contextlib.suppress(OSError):  # a full disk must not end the worker
+        print(text, file=sys.stderr, flush=True)
+
+
 def _scratch_folder() -> str:
     return str(Path(tempfile.gettempdir(), f"warpsweep-dask-{os.getuid()}"))
 
 
 def run(read_settings: Callable[[], Settings]) -> None:
-    logging.disable(logging.WARNING)
+    if not os.environ.get("WARPSWEEP_DEBUG"):
+        logging.disable(logging.ERROR)  # Dask logs a traceback for every lost connection
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.new_event_loop().run_until_complete(serve(read_settings))
     os._exit(0)  # threads still wait on simulators, which the guard now ends

@@ -9,7 +9,7 @@ from warpsweep.campaign.fields import Bytes, LocalPath, Seconds, Section, Text, 
 MAX_SLOTS = 1024
 BATCH_KINDS = ("slurm", "pbs", "sge", "lsf")
 
-Kind = Literal["local", "ssh", "slurm", "pbs", "sge", "lsf", "scheduler"]
+Kind = Literal["local", "ssh", "slurm", "pbs", "sge", "lsf", "joined", "scheduler"]
 
 
 class WorkerSpec(Section):
@@ -72,6 +72,8 @@ class ClusterSpec(WorkerSpec):
             raise ValueError('kind = "scheduler" and address = "tls://..." go together; give both')
         if self.kind in BATCH_KINDS and not (self.slots and self.memory and self.walltime):
             raise ValueError(f"each {self.kind} job needs slots, memory and walltime; give all")
+        if self.kind == "joined" and not self.port:
+            raise ValueError("workers that join by themselves need a fixed port; add port = 8786")
         names = [host.host for host in self.hosts]
         if len(set(names)) < len(names):
             raise ValueError("a host is listed twice; list it once, with more slots")

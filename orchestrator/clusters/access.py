@@ -125,7 +125,7 @@ class Access:
 
     @property
     def expected_hosts(self) -> int:
-        return len(self._keeper.launchers) if self._keeper else len(self._spec.hosts) or 1
+        return len(self._keeper.launchers if self._keeper else self._spec.hosts) or 1
 
     async def open(self) -> "Client":
         if self._keeper:

@@ -161,7 +161,8 @@ class Link:
         futures = []
         try:
             # With the same key, Dask resumes a task that an earlier driver left running.
-            keys = [f"attempt-{order.token}{address.rpartition(':')[2]}" for order in orders]
+            # A plain string would make each task a group of its own, which Dask keeps for ever.
+            keys = [("attempt", order.token, address) for order in orders]
             parcels = [tasks.Parcel(order) for order in orders]
             futures = self._client.map(tasks.deliver, parcels, key=keys, workers=[address])
             async with asyncio.TaskGroup() as group:

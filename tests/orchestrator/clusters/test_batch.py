@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support import slurm as slurm_server
 from tests.support.cli import wait_until
 from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.clusters.batch import BatchLauncher
@@ -16,15 +15,6 @@ walltime = "10 min"
 workdir = "{folder}/work"
 reconnect = 5
 """
-
-
-@pytest.fixture
-def slurm():
-    if not slurm_server.is_possible():
-        pytest.skip("a one-node Slurm needs root, munge, slurmctld and slurmd")
-    server = slurm_server.Slurm()
-    yield server
-    server.remove()
 
 
 def test_a_campaign_runs_in_slurm_jobs_and_replaces_one_that_is_ended(slurm, toy, cli):
