@@ -32,7 +32,8 @@ def growth(sizes: list[int]) -> None:
         wall, cpu = (now / first for now, first in zip(per_run[-1], per_run[0], strict=True))
         print(
             f"{runs:>7} runs: {1000 * per_run[-1][0]:.1f} ms a run, {wall:.2f} x the first "
-            f"({cpu:.2f} x in CPU time); driver {cost.peak_mb:.0f} MB; status {status.wall_s:.2f} s",
+            f"({cpu:.2f} x in CPU time); driver {cost.peak_mb:.0f} MB; "
+            f"status {status.wall_s:.2f} s",
             flush=True,
         )
 
