@@ -45,8 +45,8 @@ def busy_share(method: str, slots: int, seconds: float, waves: int) -> tuple[flo
                 runs=slots * waves // 2,
                 slots=slots,
                 benchmarks=", ".join(
-                    f'{{ name = "{name}", command = ["sh", "simulator.sh", {arguments}, "{name}"] }}'
-                    for name in "ab"
+                    f'{{ name = "{n}", command = ["sh", "simulator.sh", {arguments}, "{n}"] }}'
+                    for n in "ab"
                 ),
             )
         )

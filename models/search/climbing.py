@@ -98,6 +98,8 @@ def climb(
             break
         expanded.update(new)
         fresh = region.around(visited.points[new], random)
+        if thorough:
+            fresh = distinct(np.concatenate([fresh, region.trades(visited.points[new[0]], random)]))
         more = visit(problem, judge, fresh[~np.isin(keys(fresh), keys(visited.points))])
         if len(more.points):
             visited = Visited(

@@ -16,6 +16,7 @@ Points = NDArray[np.int32]
 CONTINUOUS_LEVELS = 65
 MOST_LEVELS_TRIED = 12
 JUMPS = 48
+MOST_TRADES = 500
 NEAREST_IN_POOL = 300
 # A pool with this share of the grid has a design's neighbours on the grid often enough.
 DENSE_POOL = 0.05
@@ -90,6 +91,14 @@ class Region:
         near = self._on_grid if is_dense else self._in_pool
         moves = np.concatenate([points, *(near(point, random) for point in points)])
         return self.within(distinct(moves))
+
+    def trades(self, point: Points, random: np.random.Generator) -> Points:
+        """A step in each of two parameters at once, by which a search slides along a constraint."""
+        steps = np.vstack([np.eye(len(point), dtype=np.int32), -np.eye(len(point), dtype=np.int32)])
+        steps = steps[((point + steps >= 0) & (point + steps < self._counts)).all(axis=1)]
+        first, second = np.triu_indices(len(steps), 1)
+        some = random.permutation(len(first))[:MOST_TRADES]
+        return self.within(point + steps[first[some]] + steps[second[some]])
 
     @cached_property
     def _pool_keys(self) -> NDArray[np.uint64]:

@@ -19,7 +19,8 @@ from warpsweep.models.encoding import Encoding
 
 MOST_RUNS = 300
 # Normal priors on the logs of each input's length, of the signal's variance and of the noise's.
-LENGTH, SIGNAL, NOISE = (0.5, 0.7), (0.0, 1.0), (-5.0, 1.0)
+# Distances grow with the root of the number of inputs, and so do the lengths.
+LENGTH, SIGNAL, NOISE = (-0.8, 0.7), (0.0, 1.0), (-5.0, 1.0)
 # A linear trend carries what was learnt in one corner of the space to the others.
 SLOPE_VARIANCE = 0.1
 TUNING_STEPS = 20
@@ -108,7 +109,8 @@ def _noise(rows: int, logs: Floats) -> Floats:
 
 
 def _tuned(x: Floats, y: Floats) -> Floats:
-    centre, width = np.array([*[LENGTH] * x.shape[1], SIGNAL, NOISE]).T
+    length = (LENGTH[0] + np.log(max(x.shape[1], 1)) / 2, LENGTH[1])
+    centre, width = np.array([*[length] * x.shape[1], SIGNAL, NOISE]).T
     trend = _trend(x, x)
 
     def cost(logs: Floats) -> tuple[float, Floats]:

@@ -1,0 +1,90 @@
+import itertools
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from warpsweep import models
+from warpsweep.models.search.hazards import relative_cost, success_chance
+from warpsweep.models.search.informative import candidates, most_informative
+from warpsweep.models.search.problem import Problem
+from warpsweep.models.search.proposals import best_designs
+from warpsweep.models.search.region import Region
+from warpsweep.models.search.stopping import error_and_bound
+from warpsweep.models.search.terms import Goal, Limit, Subject
+from warpsweep.models.search.trials import Explorer
+
+LEVELS = tuple(range(1, 9))
+PLANE = models.Domain((models.Factor("a", LEVELS), models.Factor("b", LEVELS)))
+GRID = pd.DataFrame(itertools.product(LEVELS, LEVELS), columns=["a", "b"], dtype=float)
+
+
+def test_a_search_finds_a_constrained_optimum_among_trillions_of_designs():
+    names = [f"p{i}" for i in range(14)]
+    domain = models.Domain(tuple(models.Factor(name, LEVELS) for name in names))
+    # Concave gains under a budget: the best gives 6 to the first half, and 2 to the second.
+    ideal = np.repeat([6, 2], 7)
+
+    def gain(values):
+        return sum(weight * np.log(values[name]) for weight, name in zip(ideal, names, strict=True))
+
+    budget = Limit("sum", lambda values: sum(values[name] for name in names) - ideal.sum())
+    subject = Subject(domain, {}, pd.DataFrame([dict.fromkeys(names, 1)]))
+    problem = Problem(Region(domain), [subject], [Goal("gain", gain, True)], [budget])
+    assert best_designs(problem, 1, "predicted").iloc[0].tolist() == ideal.tolist()
+
+
+def test_trials_find_a_narrow_peak_and_repeat_nothing():
+    domain = models.Domain(tuple(models.Factor(name, LEVELS) for name in "abc"))
+
+    def measured(designs):
+        distance = ((designs[["a", "b", "c"]] - [6, 3, 7]) ** 2).sum(axis=1)
+        return designs.assign(y=1 + 5 / (1 + distance))
+
+    runs, explorer = measured(domain.at(np.random.default_rng(0).random((8, 3)))), Explorer()
+    assert runs.y.max() < 6
+    for _ in range(6):
+        model = models.fit(runs, "y", domain, validate=False)
+        subject = Subject(domain, {"y": model}, runs)
+        problem = Problem(Region(domain), [subject], [Goal("y", itemgetter("y"), True)])
+        awaited = explorer.propose(problem, 1, runs[:0])
+        runs = pd.concat([runs, *map(measured, (awaited, explorer.propose(problem, 2, awaited)))])
+    assert len(runs.drop_duplicates()) == 26
+    assert runs.y.max() == 6
+
+
+def test_runs_in_flight_send_the_next_ones_elsewhere():
+    left = GRID[GRID.a <= 3]
+    chosen = most_informative(PLANE, left, GRID.drop(left.index), 3)
+    assert chosen.a.min() >= 6
+    assert np.ptp(chosen.b) >= 4
+
+
+def test_of_two_equally_telling_runs_the_quicker_is_chosen():
+    seconds = (GRID.a**2).to_numpy()
+    cost = relative_cost(PLANE, GRID, seconds)(GRID)
+    assert cost.max() / cost.min() == pytest.approx(64, rel=0.05)
+    plain, thrifty = (most_informative(PLANE, GRID[:0], GRID, 6, worth=w) for w in (None, 1 / cost))
+    assert (thrifty.a**2).sum() < (plain.a**2).sum() / 2
+
+
+def test_a_region_that_fails_is_learnt():
+    tried = GRID.sample(40, random_state=0)
+    fails = (tried.a > 5) & (tried.b < 4)
+    chance = success_chance(PLANE, tried[~fails], tried[fails])
+    inside, outside = chance(pd.DataFrame({"a": [8.0, 2.0], "b": [1.0, 7.0]}))
+    assert inside < 0.3 < 0.9 < outside
+
+
+def test_candidates_are_feasible_and_new():
+    domain = models.Domain(PLANE.factors, feasible=lambda designs: designs.a <= designs.b)
+    found = candidates(Region(domain), GRID[GRID.a == 1], 5, np.random.default_rng(0))
+    assert sorted(found.to_numpy().tolist()) == GRID.query("1 < a <= b").to_numpy().tolist()
+
+
+def test_the_bound_covers_a_long_tailed_error_nine_times_in_ten():
+    misses = np.random.default_rng(0).lognormal(-5, 1, size=(400, 20))
+    bounds = np.array([error_and_bound(1 + row, np.ones(20))[1] for row in misses])
+    assert np.mean(bounds > 100 * misses.mean()) > 0.9
+    assert np.median(bounds) < 2 * 100 * misses.mean()
