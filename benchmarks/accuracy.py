@@ -91,40 +91,47 @@ def rankings(
         yield "importance of L1tex and L1con, %", name, percent[["L1tex", "L1con"]].sum()
 
 
-def measure(reshuffles: int, baselines: bool) -> Iterator[tuple[object, ...]]:
+def measure(shuffle: int, baselines: bool) -> Iterator[tuple[object, ...]]:
+    """Every figure for one order of the rows; order 0 is the recorded one."""
     one_at_a_time = pd.read_csv(RECORDING / "one-at-a-time.csv").groupby("benchmark")
     for benchmark, runs in successful_runs().items():
         truth = models.one_at_a_time_effects(one_at_a_time.get_group(benchmark), "ips")
-        for shuffle in range(reshuffles + 1):
-            print(f"{benchmark}: order {shuffle + 1} of {reshuffles + 1}", file=sys.stderr)
-            rows = runs.sample(frac=1, random_state=shuffle) if shuffle else runs
-            order = f"mean of {reshuffles} reshuffles" if shuffle else "recorded order"
-            for target, sizes in SIZES.items():
-                domain = declared_domain(benchmark, target)
-                for size in sizes:
-                    train, test = rows[:size], rows[-TEST_ROWS:]
-                    model = models.fit(train, target, domain)
-                    # The baselines take most of the time, so reshuffles repeat the main ones only.
-                    main = target == "ips"
-                    figures = list(errors(train, test, model, baselines and (main or not shuffle)))
-                    figures += (
-                        rankings(train, model, truth, baselines and not shuffle) if main else ()
-                    )
-                    yield from ((order, size, *figure) for figure in figures)
+        rows = runs.sample(frac=1, random_state=shuffle) if shuffle else runs
+        for target, sizes in SIZES.items():
+            for size in sizes:
+                train, test = rows[:size], rows[-TEST_ROWS:]
+                model = models.fit(train, target, declared_domain(benchmark, target))
+                figures = list(errors(train, test, model, baselines))
+                figures += rankings(train, model, truth, baselines) if target == "ips" else ()
+                yield from ((shuffle, benchmark, size, *figure) for figure in figures)
+
+
+def show(figures: pd.DataFrame) -> None:
+    reshuffled = f"mean of {figures.shuffle.max()} reshuffles"
+    figures = figures.assign(order=np.where(figures.shuffle, reshuffled, "recorded order"))
+    for title, rows in figures.groupby("table", sort=False):
+        table = rows.pivot_table("value", "method", ["order", "training runs"], sort=False)
+        print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='-')}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reshuffles", type=int, default=10)
-    parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
-    options = parser.parse_args()
-    figures = pd.DataFrame(
-        measure(options.reshuffles, options.baselines),
-        columns=["order", "training runs", "table", "method", "value"],
+    parser.add_argument(
+        "--baselines",
+        choices=["all", "recorded", "none"],
+        default="all",
+        help="the orders for which to fit them; they take most of the time",
     )
-    for title, rows in figures.groupby("table", sort=False):
-        table = rows.pivot_table("value", "method", ["order", "training runs"], sort=False)
-        print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='-')}")
+    parser.add_argument("--csv", metavar="FILE", help="save every figure, after each order")
+    options = parser.parse_args()
+    rows, columns = [], ["shuffle", "benchmark", "training runs", "table", "method", "value"]
+    for shuffle in range(options.reshuffles + 1):
+        print(f"order {shuffle + 1} of {options.reshuffles + 1}", file=sys.stderr)
+        rows += measure(shuffle, options.baselines in ("all", None if shuffle else "recorded"))
+        if options.csv:
+            pd.DataFrame(rows, columns=columns).to_csv(options.csv, index=False)
+    show(pd.DataFrame(rows, columns=columns))
 
 
 if __name__ == "__main__":
