@@ -11,6 +11,7 @@ from warpsweep.errors import InputError
 from warpsweep.space.units import to_number, to_seconds, to_text
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
 
 
 class Section(BaseModel):
@@ -60,7 +61,7 @@ def _as_text(raw: Any) -> Any:
 
 
 def _name(text: str) -> str:
-    if not text.strip() or len(text) > 200 or not text.isprintable():
+    if not text.strip() or len(text) > 200 or _CONTROL.search(text):
         raise ValueError("a name is 1 to 200 printable characters")
     return text.strip()
 

@@ -92,7 +92,7 @@ def _validate(model: type[Model], document: dict[str, Any], path: Path, text: st
         for mistake in mistakes:
             keys = _keys_in(document, mistake["loc"], mistake["type"] == "missing")
             place = "".join(f"[{k + 1}]" if isinstance(k, int) else f".{k}" for k in keys)[1:]
-            line = _line_of(text, keys)
+            line = _line_of(text, keys[:-1] if mistake["type"] == "missing" else keys)
             where = f"{path}, line {line}" if line else path
             by_place.setdefault(place, f"{where}: {place}: {_wording(model, mistake)}")
         raise InputError("\n".join(list(by_place.values())[:MAX_LISTED_MISTAKES])) from None

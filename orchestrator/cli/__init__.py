@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -66,6 +67,10 @@ def overview(
 
 def main() -> None:
     gc.set_threshold(50_000)  # at Python's default, a fifth of the start goes on collecting nothing
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # for a locale that lacks a name's letters
     try:
         app(prog_name="warpsweep")
     except Exception as error:

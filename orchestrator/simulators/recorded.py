@@ -1,12 +1,9 @@
 """Replays stored runs. Only designs that were recorded exist, so no value is ever made up."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from warpsweep.campaign.reading import read_text
 from warpsweep.campaign.spec import CampaignSpec, RecordedSpec
 from warpsweep.errors import InputError, suggestion
 from warpsweep.simulators import Simulator, content_hash
@@ -14,6 +11,7 @@ from warpsweep.space.occupancy import Core
 from warpsweep.space.presets import GTX480, KNOBS
 from warpsweep.space.space import Space, describe
 from warpsweep.space.units import Design
+from warpsweep.tables import read_table
 from warpsweep.workers.digests import digest
 from warpsweep.workers.job import Job, Outcome
 from warpsweep.workers.text import to_number
@@ -83,13 +81,12 @@ class RecordedSimulator(Simulator):
         )
 
     def _read_runs(self, path: Path) -> None:
-        names = list(self._space.parameters)
-        for line, row in _rows(path, ["benchmark", *names]):
+        for number, row in _rows(path, {"benchmark": None} | {p.name: p.unit for p in self._space}):
             try:
                 design = {p.name: p.read(row.pop(p.name)) for p in self._space}
-                outcome = Outcome(row.pop("outcome", "ok").lower())
+                outcome = Outcome(str(row.pop("outcome", "ok")).lower())
             except (InputError, ValueError) as error:
-                raise InputError(f"{path}, line {line}: {error}") from None
+                raise InputError(f"{path}, row {number}: {error}") from None
             if left_out := [name for name in row if name in KNOBS]:
                 raise InputError(
                     f"the runs in {self._name} also differ in {', '.join(left_out)}; "
@@ -108,24 +105,24 @@ class RecordedSimulator(Simulator):
 def read_kernels(path: Path) -> dict[str, list[dict[str, Any]]]:
     """What each benchmark's kernels need."""
     needs: dict[str, list[dict[str, Any]]] = {}
-    for line, row in _rows(path, ["benchmark", "kernel", *_NEEDS]):
-        if wrong := [name for name in _NEEDS if not row[name].isdecimal()]:
-            raise InputError(f"{path}, line {line}: {wrong[0]} is not a whole number; correct it")
-        kernel = {"kernel": row["kernel"], **{name: int(row[name]) for name in _NEEDS}}
+    for number, row in _rows(path, dict.fromkeys(["benchmark", "kernel", *_NEEDS])):
+        if wrong := [name for name in _NEEDS if not str(row[name]).removesuffix(".0").isdecimal()]:
+            raise InputError(f"{path}, row {number}: {wrong[0]} is not a whole number; correct it")
+        kernel = {"kernel": str(row["kernel"]), **{name: int(row[name]) for name in _NEEDS}}
         needs.setdefault(row["benchmark"], []).append(kernel)
     return needs
 
 
-def _metrics(row: dict[str, str]) -> dict[str, float]:
-    metrics = {name: n for name, text in row.items() if (n := to_number(text)) is not None}
+def _metrics(row: dict[str, Any]) -> dict[str, float]:
+    metrics = {name: n for name, cell in row.items() if (n := to_number(str(cell))) is not None}
     if metrics.get("ips") and "instructions" in metrics:
         metrics.setdefault("time_s", metrics["instructions"] / metrics["ips"])
     return metrics
 
 
-def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
-    if missing := [name for name in required if name not in (reader.fieldnames or ())]:
+def _rows(path: Path, required: Mapping[str, str | None]) -> Iterator[tuple[int, dict[Any, Any]]]:
+    """`required` maps columns to their units."""
+    table = read_table(path, dict.fromkeys(("outcome", "ips", "power_w")) | dict(required))
+    if missing := [name for name in required if name not in table]:
         raise InputError(f"{path} has no column {missing[0]}; add it, or correct the name")
-    for row in reader:
-        yield reader.line_num, {name: text.strip() for name, text in row.items() if name}
+    return enumerate(table.astype({"benchmark": str}).to_dict("records"), start=1)
