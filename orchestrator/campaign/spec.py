@@ -137,7 +137,7 @@ class BenchmarkSpec(Section):
 
 class TrainingSpec(Section):
     targets: list[str] = []
-    learner: str = "auto"
+    learner: Literal["auto", "gp", "xgboost", "sgbrt", "starchart", "ann", "svm"] = "auto"
     report: LocalPath | None = None
 
 
