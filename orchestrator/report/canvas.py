@@ -5,12 +5,12 @@ Matplotlib's layout engines draw everything twice, which the report has no time 
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from warpsweep.report.words import number, short
 
@@ -24,6 +24,7 @@ INK, GREY, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 KEY_ROW = 0.18  # inches, for a row of a legend
 MOST_PANELS = 30
 MOST_ROWS = 60  # of a figure with a row for each benchmark
+LOG_ABOVE = 30
 STEPS = (1, 2, 5, 10)
 
 STYLE: dict[Any, Any] = {
@@ -128,6 +129,21 @@ def title(name: str, inches: float) -> str:
 
 def label_room(labels: Iterable[str]) -> float:
     return 0.15 + LETTER * max(map(len, labels))
+
+
+def is_wide(least: float, greatest: float) -> bool:
+    """Whether a linear scale would squeeze most values into one end."""
+    return bool(least > 0 and greatest / least > LOG_ABOVE)
+
+
+def log_scale(axes: Axes, side: Literal["x", "y"], inches: float) -> None:
+    """With plain labels, for data that are already drawn."""
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    formatter, (low, high) = axis.get_major_formatter(), axis.get_data_interval()
+    axes.set(**{f"{side}scale": "log"})
+    is_roomy = inches / max(math.log10(high / low), 1) > 1.5
+    ticks = LogLocator(subs=(1, 2, 5) if is_roomy else (1,), numticks=max(3, round(2.5 * inches)))
+    axis.set(major_formatter=formatter, major_locator=ticks, minor_locator=NullLocator())
 
 
 def series_style(place: int) -> dict[str, Any]:

@@ -127,8 +127,10 @@ def fit_missing(material: Material) -> bool:
             done += train(
                 material.database, material.stored.name, targets=[target], benchmarks=missing
             )
-    for result in (result for result in done if result.action == "skipped"):
-        say(f"note: no model of {result.target} for {result.benchmark}: {result.detail}")
+    if skipped := [result for result in done if result.action == "skipped"]:
+        first = skipped[0]
+        more = f" ({len(skipped) - 1} more could not be fitted)" if skipped[1:] else ""
+        say(f"note: no model of {first.target} for {first.benchmark}: {first.detail}{more}")
     return any(result.action == "fitted" for result in done)
 
 

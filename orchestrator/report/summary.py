@@ -58,7 +58,7 @@ def findings(material: Material, target: str) -> list[tuple[str, str]]:
     return [
         ("What matters", _matters(material, target, found)),
         ("What interacts", _interacts(found)),
-        ("No effect", _idle(found)),
+        ("Little or no effect", _idle(found)),
         ("Trust", _trust(material, target, found)),
         ("Range", spread),
     ]
@@ -137,10 +137,12 @@ def _idle(found: Sequence[Finding]) -> str:
     suite, sentences = len(found) > 1, []
     if idle:
         where = " in any benchmark" if suite else ""
-        sentences.append(f"None was found{where} for {words.listed(idle, 20)}.")
+        sentences.append(f"No effect was found{where} for {words.listed(idle, 20)}.")
     if slight := [name for name in minor if name not in idle and name not in blind]:
         where = " in every benchmark" if suite else ""
-        sentences.append(f"Under {MENTIONED_PERCENT:.0f}%{where}: {words.listed(slight, 20)}.")
+        sentences.append(
+            f"Importance is under {MENTIONED_PERCENT:g}%{where} for {words.listed(slight, 20)}."
+        )
     if unknown := [name for name in names if name in blind]:
         where = "" if unknown == untried else " in some benchmarks"
         sentences.append(f"Never varied{where}, so unknown: {words.listed(unknown, 20)}.")
@@ -188,8 +190,9 @@ def _range(material: Material, target: str) -> str:
     text = (
         f"Over the runs, {metric} goes from {words.span(words.amounts([least, greatest], target))}"
     )
-    if least <= 0:
+    varied = sorted(s[-1] / s[0] for s in spreads.values() if 0 < s[0] < s[-1])
+    if least <= 0 or not varied:
         return f"{text}."
-    ratios = words.span(map(words.times, sorted(s[-1] / s[0] for s in spreads.values())))
+    ratios = words.span(map(words.times, varied))
     within = "Within a benchmark, the" if len(spreads) > 1 else "The"
     return f"{text}. {within} greatest is {ratios} the least."

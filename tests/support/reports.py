@@ -82,7 +82,7 @@ class Reader:
             assert figure["shapes"], name
             assert not figure["outside"], name
             assert not figure["collisions"], name
-        assert not {"nan", "nan%", "None", "inf"} & set(self.text().replace("None was", "").split())
+        assert not {"nan", "nan%", "None", "inf"} & set(self.text().split())
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert self.trouble == []
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 from warpsweep.analysis.findings import Finding
 from warpsweep.report import canvas, words
@@ -57,6 +56,10 @@ def section(material: Material, target: str) -> Section:
             f"The learning curve: the mean error in {metric} of models fitted to the first runs, "
             "on runs that they never saw. While it falls, more runs pay off."
         )
+        if any(finding.model.error_from != "holdout" for finding in found):
+            caption += (
+                " With no holdout, the later runs are the test; the last point is cross-validated."
+            )
         parts.append(Chart(f"learning-{target}", caption, partial(_learning, found), True))
     header = ["benchmark", "training runs", "mean error", "R²", "inside 90% interval", "tested on"]
     table = Table("Each model's error", header, [_row(f) for f in found], folded=len(found) > 8)
@@ -101,9 +104,13 @@ def _scatter(target: str, found: Sequence[Finding], figure: Figure) -> None:
         points = np.array([(c["measured"], c["predicted"]) for c in finding.checks], dtype=float)
         low, high = np.nanmin(points), np.nanmax(points)
         margin = 0.06 * (high - low) or 0.06 * abs(high) or 1
-        ends = (low - margin, high + margin)
+        is_wide = canvas.is_wide(low, high)
+        ends = (low / 1.3, high * 1.3) if is_wide else (low - margin, high + margin)
         axes.plot(ends, ends, color=canvas.GREY, lw=0.6)
         axes.plot(*points.T, "o", ms=2.5, mew=0, color=canvas.COLOURS[0], alpha=0.7)
+        if is_wide:
+            canvas.log_scale(axes, "x", across)
+            canvas.log_scale(axes, "y", across)
         axes.set(xlim=ends, ylim=ends, title=canvas.title(finding.model.benchmark, across))
         error = words.error(finding.model.error_pct)
         axes.text(0.06, 0.97, error, va="top", size=7, transform=axes.transAxes)
@@ -125,10 +132,9 @@ def _learning(found: Sequence[Finding], figure: Figure) -> None:
     for finding in found:
         points = [(point["rows"], point["error_pct"]) for point in finding.learning_curve]
         axes.plot(*np.array(points, dtype=float).T, **styles[finding.model.benchmark])
-    (low, high), formatter = axes.dataLim.intervaly, axes.yaxis.get_major_formatter()
-    if low > 0 and high / low > 20:
-        axes.set_yscale("log")
-        axes.yaxis.set(major_formatter=formatter, minor_locator=NullLocator())
+    low, high = axes.dataLim.intervaly
+    if canvas.is_wide(low, high):
+        canvas.log_scale(axes, "y", 1.6)
     else:
         axes.set_ylim(0, 1.08 * high or 1)
     axes.set_xlim(left=0)

@@ -16,7 +16,7 @@ from warpsweep.report.material import Material
 from warpsweep.report.modelled.importance import average
 from warpsweep.report.parts import Chart, Section
 
-MOST_EVEN_LEVELS = 12  # more are placed by their values
+MOST_EVEN_LEVELS = 8  # more are placed by their values, unless each is a multiple of the last
 EACH: dict[str, Any] = {"color": canvas.COLOURS[5], "lw": 0.6, "alpha": 0.7}
 MEDIAN: dict[str, Any] = {"color": canvas.INK, "marker": "o", "ms": 2.5}
 
@@ -43,7 +43,7 @@ def section(material: Material, target: str) -> Section | None:
         if len(found) > 1
         else ". The band holds 90% of the other parameters' settings."
     )
-    caption += " A curve ends where the successful runs do."
+    caption += " Marked levels are spaced evenly, and a curve ends where the successful runs do."
     if len(names) > canvas.MOST_PANELS:
         caption += f" The first {canvas.MOST_PANELS} parameters of {len(names)}."
     draw = partial(_draw, material, target, found, names[: canvas.MOST_PANELS])
@@ -77,7 +77,7 @@ def _draw(
     )
     for axes, name, steps in zip(made, names, levels, strict=True):
         is_named = isinstance(steps[0], str)
-        is_even = is_named or len(steps) <= MOST_EVEN_LEVELS
+        is_even = is_named or len(steps) <= MOST_EVEN_LEVELS or _is_geometric(steps)
         lines = {}
         for finding in found:
             if curve := curve_of(material, finding, name):
@@ -107,10 +107,18 @@ def _share_scale(made: Sequence[Axes], columns: int, around_zero: bool) -> None:
     low, high = limits.min(), limits.max()
     margin = 0.06 * (high - low) or 0.06 * abs(high) or 1
     for place, axes in enumerate(made):
-        axes.set_ylim(low - margin, high + margin)
+        if canvas.is_wide(low, high):
+            canvas.log_scale(axes, "y", 1.0)
+            axes.set_ylim(low / 1.2, high * 1.2)
+        else:
+            axes.set_ylim(low - margin, high + margin)
         axes.yaxis.set_visible(place % columns == 0)
         if around_zero:
             axes.axhline(0, color=canvas.FAINT, lw=0.6, zorder=0)
+
+
+def _is_geometric(levels: list[float]) -> bool:
+    return levels[0] > 0 and bool(np.ptp(np.diff(np.log(levels))) < 1e-6)
 
 
 def _levels(found: Sequence[Finding], name: str) -> list[Any]:

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from warpsweep.analysis.findings import Finding
@@ -146,9 +148,12 @@ def _surfaces(
             axes.plot(*zip(*gaps, strict=True), "x", ms=2.5, mew=0.5, color=canvas.GREY)
         if values:
             least, most = min(values.values()), max(values.values())
-            shares = {at: (value - least) / (most - least or 1) for at, value in values.items()}
+            is_wide = canvas.is_wide(least, most)
+            scale = (LogNorm if is_wide else Normalize)(least, most)
+            shares = dict(zip(values, scale(np.array(list(values.values()))).tolist(), strict=True))
             marks.shade(axes, shares, "viridis")
-            marks.colour_scale(axes, "viridis", *words.amounts([least, most], target))
+            first, last = words.amounts([least, most], target)
+            marks.colour_scale(axes, "viridis", first, last + " (log)" * is_wide)
         axes.set_title(canvas.title(finding.model.benchmark, across), y=1.115, pad=11)
         axes.set(xlim=(-0.5, len(a) - 0.5), ylim=(-0.5, len(b) - 0.5))
         label = partial(words.parameter_label, material.facts)

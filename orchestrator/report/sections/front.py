@@ -29,7 +29,13 @@ def section(material: Material) -> Section | None:
     if speed is None:
         return None
     metric, every = words.metric(speed), material.runs_with(speed, POWER)
-    every = {name: runs.astype({speed: float, POWER: float}) for name, runs in every.items()}
+    every = {
+        name: runs.astype({speed: float, POWER: float})
+        for name, runs in every.items()
+        if len(runs) > 1
+    }
+    if not every:
+        return None
     shown = dict(list(every.items())[: canvas.MOST_PANELS])
     caption = f"The {metric}-power front: the runs that no other beats in both. Grey dots are "
     is_sampled = any(len(runs) > MOST_POINTS for runs in shown.values())

@@ -14,7 +14,7 @@ from warpsweep.space.space import Parameter
 _UNLISTED = {"name", "folder", "space", "benchmarks", "training", "driver", "cluster"}
 _PRIVATE = {"env"}
 MOST_VALUES = 12
-MOST_SETTINGS = 60
+FOLDED_ABOVE = 24
 HASH_LENGTH = 10
 
 
@@ -25,14 +25,19 @@ def section(material: Material) -> Section:
         ("source", stored.source),
         ("created", f"{stored.created_at:%Y-%m-%d %H:%M} UTC"),
         ("state", ": ".join(filter(None, [material.status["state"], stored.message]))),
-        *list(_flattened(settings))[:MOST_SETTINGS],
+        *_flattened(settings),
         *(("constraint", constraint.text) for constraint in facts.space.constraints),
         *(("note", note) for note in facts.notes),
     ]
     space = [[p.name, words.meaning(facts, p.name), _values(p), p.unit or ""] for p in facts.space]
     parts: list[Part] = [
-        Table("The campaign's settings", ["setting", "value"], rows),
-        Table("The space", ["parameter", "meaning", "values", "unit"], space),
+        Table("The campaign's settings", ["setting", "value"], rows, len(rows) > FOLDED_ABOVE),
+        Table(
+            "The space",
+            ["parameter", "meaning", "values", "unit"],
+            space,
+            len(space) > FOLDED_ABOVE,
+        ),
         _benchmarks(material),
     ]
     if material.findings:

@@ -6,13 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
 
 from warpsweep.report import canvas, words
 from warpsweep.report.material import Material
 from warpsweep.report.parts import Chart, Section, Table
-
-LOG_ABOVE = 30  # the ratio of the greatest value to the least
 
 
 def quartiles(material: Material, target: str) -> dict[str, list[float]]:
@@ -65,12 +62,9 @@ def _draw(label: str, spreads: Mapping[str, list[float]], figure: Figure) -> Non
     axes.hlines(y, least, greatest, color=canvas.COLOURS[0], lw=0.9)
     axes.hlines(y, lower, upper, color=canvas.COLOURS[5], lw=8)
     axes.plot(median, y, "|", ms=8, mew=1.3, color=canvas.INK)
-    if least.min() > 0 and (ratio := greatest.max() / least.min()) > LOG_ABOVE:
-        formatter = axes.xaxis.get_major_formatter()
-        axes.set_xscale("log")
+    if canvas.is_wide(least.min(), greatest.max()):
+        canvas.log_scale(axes, "x", 5)
         axes.set_xlabel(f"{axes.get_xlabel()}, log scale")
-        ticks = LogLocator(subs=(1, 2, 5) if ratio < 1000 else (1,), numticks=12)
-        axes.xaxis.set(major_formatter=formatter, major_locator=ticks, minor_locator=NullLocator())
     axes.set_yticks(y, labels)
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(labels) - 0.4, -0.6)

@@ -55,8 +55,8 @@ def test_it_opens_with_the_true_findings(read, report):
     assert re.match(
         r"The strongest pairs are (ways with policy|policy with ways)", found["What interacts"]
     )
-    assert "spare" in found["No effect"]
-    assert "ways" not in found["No effect"]
+    assert "spare" in found["Little or no effect"]
+    assert "ways" not in found["Little or no effect"]
     assert "cross-validation" in found["Trust"]
     assert "intervals" not in found["Trust"]
     assert "from 500 M to 3 G. Within a benchmark, the greatest is 3.0" in found["Range"]
