@@ -19,6 +19,8 @@ from warpsweep.models.surrogate import Surrogate
 
 LEARNERS = ("auto", *REGRESSORS)
 FEWEST_ROWS = 5
+MOST_CATEGORIES = 200
+MOST_PARAMETERS = 500
 
 
 def fit(
@@ -103,8 +105,20 @@ def training_rows(rows: pd.DataFrame, target: str, domain: Domain) -> tuple[pd.D
             f"{target} is constant, {measured[0]:g} in all {len(rows)} rows, so no parameter has "
             "an effect to model; choose another target or widen the space"
         )
+    if len(domain.factors) > MOST_PARAMETERS:
+        raise ModelInputError(
+            f"{len(domain.factors)} parameters are over the limit of {MOST_PARAMETERS}; "
+            "leave some out, as with import's --ignore"
+        )
     designs = domain.read(rows)
-    if (designs.nunique() == 1).all():
+    counts = designs.nunique()
+    for name in (f.name for f in domain.factors if f.categorical):
+        if counts[name] > MOST_CATEGORIES:
+            raise ModelInputError(
+                f"{name} has {counts[name]} categories, over the limit of {MOST_CATEGORIES}; "
+                "if it only labels the rows, leave it out, as with import's --ignore"
+            )
+    if (counts == 1).all():
         raise ModelInputError(
             f"all {len(rows)} rows are one design; add rows that vary a parameter"
         )

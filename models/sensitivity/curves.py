@@ -48,6 +48,8 @@ class Background:
     def _averaged(self, axes: dict[str, str], most: int) -> pd.DataFrame:
         domain = self._surrogate.explored
         levels = [domain.factor(name).steps(most) for name in axes.values()]
+        if len(axes) > 1:  # categories are not thinned, and two long lists would multiply
+            levels = [each[:MOST_CURVE_STEPS] for each in levels]
         cells = pd.DataFrame(product(*levels), columns=list(axes))
         cell, row = np.indices((len(cells), self._size)).reshape(2, -1)
         designs = pd.DataFrame(

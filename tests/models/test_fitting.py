@@ -144,6 +144,12 @@ def test_bad_declarations_are_named(gpu, runs):
         replace(gpu, scaling=Scaling(("policy",), 1))
 
 
+def test_a_column_of_labels_is_refused():
+    rows = pd.DataFrame({"label": [f"run{i}" for i in range(300)], "y": range(300)})
+    with pytest.raises(ModelInputError, match="label has 300 categories"):
+        fit(rows, "y", Domain.from_table(rows, ["label"]))
+
+
 def test_domain_from_a_table():
     table = pd.DataFrame({"few": [2, 1] * 20, "many": range(40), "text": ["b", "a"] * 20})
     assert Domain.from_table(table, table.columns).factors == (
