@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from warpsweep.models.domain import Floats
 from warpsweep.models.search.region import Points, Region, distinct, keys
 from warpsweep.models.search.terms import Goal, Limit, Outlook, Subject, Values
+from warpsweep.models.search.voids import Void
 from warpsweep.models.selection import COVERAGE
 
 DRAWS = 64
@@ -27,6 +28,7 @@ class Problem:
     limits: Sequence[Limit] = ()
     # A goal and its least merit. Unlike a limit, this binds the mean of the subjects, not each.
     floor: tuple[Goal, float] | None = None
+    voids: Sequence[Void] = ()  # where only the designs that were run may be offered
 
     def excess(self, outlook: Outlook) -> Floats:
         excess = outlook.excess(self.limits)
@@ -85,6 +87,9 @@ class Problem:
     def can_run(self, points: Points) -> NDArray[np.bool_]:
         """Whether each design is feasible, and not known to fail, for every subject."""
         allowed = ~np.isin(keys(points), self._failed)
+        if self.voids:
+            is_void = np.any([void.holds(points) for void in self.voids], axis=0)
+            allowed &= ~is_void | self.is_simulated(points)
         if domains := [s.domain for s in self.subjects if s.domain.feasible]:
             designs = self.region.designs(points)
             allowed &= np.all([domain.admits(designs) for domain in domains], axis=0)

@@ -88,7 +88,8 @@ class Outlook:
         if len(each) == 1:
             return np.asarray(each[0])
         with np.errstate(all="ignore"):
-            return np.asarray(np.exp(np.tensordot(self.weights, np.log(each), 1)))
+            mean = np.exp(np.tensordot(self.weights, np.log(each), 1))
+        return np.where((each == each[0]).all(axis=0), each[0], mean)
 
     def excess(self, limits: Sequence[Limit]) -> Floats:
         """Zero where every limit holds for every subject."""

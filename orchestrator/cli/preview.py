@@ -50,6 +50,8 @@ def show_plan(spec: CampaignSpec, db: str, file: Path) -> None:
     columns = [(TRAIN,), (HOLDOUT,), ("ok", "failed", "skipped"), ("pending", "running")]
     rows = [[b.name, *(count(b.id, wanted) for wanted in columns)] for b in benchmarks]
     out("\n" + table(["benchmark", "training", "holdout", "finished", "to run"], rows))
+    if spec.is_paced:
+        out("These are its first runs. The rest are planned as results arrive.")
     for name, runs in itertools.islice(((n, r) for n, r in waiting.items() if r), 1):
         out(f"\nThe first runs of {name}:")
         out(table(["role", *runs[0].parameters], [[r.role, *r.parameters.values()] for r in runs]))

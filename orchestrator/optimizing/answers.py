@@ -14,6 +14,8 @@ from warpsweep.console import cell
 from warpsweep.errors import InputError
 from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.proposals import Basis, best_designs, binding_limits, lean_problem
+from warpsweep.models.search.region import distinct
+from warpsweep.models.search.voids import find_voids
 from warpsweep.models.surrogate import Surrogate
 from warpsweep.optimizing.entries import Entry, entries
 from warpsweep.optimizing.inquiry import Inquiry
@@ -37,7 +39,7 @@ def answer(
 ) -> Answer:
     """With `trials`, the proposals that were just run, only simulated designs are offered."""
     designs: dict[str, list[Entry]] = {}
-    failures, warnings = [], []
+    failures, warnings, gapped = [], [], set[str]()
     for label, group in inquiry.groups.items():
         try:
             with threadpool_limits(1, user_api="blas"):
@@ -47,6 +49,7 @@ def answer(
             failures.append(f"{label}: {error}")
             designs[label] = []
             continue
+        gapped |= {problem.region.domain.names[i] for void in problem.voids for i in void.axes}
         if trials:
             _fill_in(inquiry, problem, trials[label])
             _restore_forecasts(designs[label], trials[label])
@@ -57,13 +60,20 @@ def answer(
             )
     if not any(designs.values()):
         raise InputError("\n".join(failures))
-    definitions = inquiry.language.definitions
+    notes = []
+    if SRAM in inquiry.names and SRAM in inquiry.language.definitions:
+        notes.append(f"{SRAM} = {inquiry.language.definitions[SRAM]}")
+    if gapped:
+        notes.append(
+            f"the table never has certain combinations of {', '.join(sorted(gapped))}, so they "
+            "are taken to be invalid; --among TABLE lists the valid designs instead"
+        )
     return {
         "question": inquiry.question.model_dump(),
         "source": inquiry.stored.source,
         "designs": designs,
         "trials": trials,
-        "notes": [f"{SRAM} = {definitions[SRAM]}"] if SRAM in inquiry.names else [],
+        "notes": notes,
         "warnings": [*failures, *warnings, *_power_warning(inquiry, designs)],
     }
 
@@ -93,7 +103,15 @@ def _pose(
             return load_surrogate(connection, model)
 
     shown = list(dict.fromkeys([*inquiry.metrics, *extras]))
-    return inquiry.problem(group, model_of, pool, extras), shown
+    problem = inquiry.problem(group, model_of, pool, extras)
+    if inquiry.stored.source == "imported" and pool is None:  # its constraints were never stated
+        region = problem.region
+        present = np.concatenate(
+            [problem.tried, *(region.points(s.failed) for s in problem.subjects)]
+        )
+        voids = find_voids(distinct(present), [len(levels) for levels in region.levels])
+        problem = replace(problem, voids=voids)
+    return problem, shown
 
 
 def _solve(inquiry: Inquiry, problem: Problem, shown: list[str], is_verified: bool) -> list[Entry]:

@@ -23,6 +23,7 @@ def outlook(
     aim = GoalSpec.model_validate(goal) if goal else None
     spent = steering.spending(connection, stored.id)
     runs, seconds = (sum(column) for column in zip(*spent.values(), (0, 0.0), strict=True))
+    is_over = stored.state == "finished" and not stored.message  # and not for want of budget
     benchmarks = {}
     for benchmark in campaigns.benchmarks(connection, stored.id):
         course = Course.of(sampling, aim, stored.facts["targets"], bool(budget))
@@ -30,7 +31,7 @@ def outlook(
         course.checks = list(steering.checks(connection, benchmark.id))
         own = spent.get(benchmark.id)
         mean_s = own.seconds / own.runs if own and own.runs else seconds / runs if runs else None
-        benchmarks[benchmark.name] = _benchmark(course, mean_s)
+        benchmarks[benchmark.name] = _benchmark(course, mean_s, is_over)
     needed = {
         key: None if None in (parts := [b[key] for b in benchmarks.values()]) else sum(parts)
         for key in ("runs_needed", "core_hours_needed")
@@ -49,9 +50,9 @@ def outlook(
     }
 
 
-def _benchmark(course: Course, mean_s: float | None) -> dict[str, Any]:
+def _benchmark(course: Course, mean_s: float | None, is_over: bool) -> dict[str, Any]:
     needed = course.runs_needed()
-    if not course.sampling.is_open_ended:
+    if is_over or not course.sampling.is_open_ended:
         needed = course.unfinished(TRAIN) + course.unfinished(HOLDOUT)
     checks = [
         {

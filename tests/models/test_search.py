@@ -14,6 +14,7 @@ from warpsweep.models.search.region import Region
 from warpsweep.models.search.stopping import error_and_bound
 from warpsweep.models.search.terms import Goal, Limit, Subject
 from warpsweep.models.search.trials import Explorer
+from warpsweep.models.search.voids import find_voids
 
 LEVELS = tuple(range(1, 9))
 PLANE = models.Domain((models.Factor("a", LEVELS), models.Factor("b", LEVELS)))
@@ -81,6 +82,15 @@ def test_candidates_are_feasible_and_new():
     domain = models.Domain(PLANE.factors, feasible=lambda designs: designs.a <= designs.b)
     found = candidates(Region(domain), GRID[GRID.a == 1], 5, np.random.default_rng(0))
     assert sorted(found.to_numpy().tolist()) == GRID.query("1 < a <= b").to_numpy().tolist()
+
+
+def test_a_rule_that_a_table_obeys_is_found_and_chance_gaps_are_not():
+    points = np.random.default_rng(0).integers(3, size=(1500, 7), dtype=np.int32)
+    is_invalid = points[:, [1, 2, 5]].sum(axis=1) == 6
+    assert find_voids(points, [3] * 7) == []
+    (void,) = find_voids(points[~is_invalid], [3] * 7)
+    assert void.axes == (1, 2, 5)
+    assert (void.holds(points) == is_invalid).all()
 
 
 def test_the_bound_covers_a_long_tailed_error_nine_times_in_ten():
