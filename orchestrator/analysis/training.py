@@ -136,6 +136,8 @@ def target_of(database: Database, name: str, asked: str | None) -> str:
     target = next(iter(stored.facts["targets"]), None) if asked is None else asked
     if target is None:
         raise InputError(f"{name} has no target of its own; give --target")
+    if target not in (own := stored.facts["targets"]):
+        target = next((name for name in own if name.casefold() == target.casefold()), target)
     require_metric(database, stored, target)
     return str(target)
 
