@@ -17,7 +17,8 @@ from warpsweep.workers.hardware.nvml import Gpu, UnsupportedError
 from warpsweep.workers.job import HostError
 
 _LOCKS = {"core_mhz": "GpuLockedClocks", "mem_mhz": "MemoryLockedClocks"}
-_GPU_STEPS = {"SetApplicationsClocks", *(f"Reset{lock}" for lock in _LOCKS.values())}
+# The steps that undo a change, each with how many numbers it takes. No other is ever run.
+_STEPS = {"cpufreq": 3, "SetApplicationsClocks": 3} | {f"Reset{n}": 1 for n in _LOCKS.values()}
 
 
 def unsupported(gpu: Gpu | None, clocks: Mapping[str, int]) -> str | None:
@@ -91,12 +92,14 @@ def restore(claim: Claim) -> bool:
     """Whether anything had to be put back. A step that fails is kept for the next try."""
     steps, failed, fault = claim.undo_steps(), list[Undo](), None
     for step in reversed(steps):
-        name, numbers = step[0], [int(number) for number in step[1:]]
+        name, numbers = str(step[0]), [int(number) for number in step[1:]]
+        if _STEPS.get(name) != len(numbers):
+            continue
         try:
             if name == "cpufreq":
                 cpufreq.set_limits(*numbers)
-            elif name in _GPU_STEPS:
-                Gpu(numbers[0]).call(str(name), *numbers[1:])
+            else:
+                Gpu(numbers[0]).call(name, *numbers[1:])
         except HostError as error:
             failed, fault = [step, *failed], error
     if steps:

@@ -1,0 +1,107 @@
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from tests.support.cli import wait_until
+from warpsweep.workers.hardware import claims, clocks
+from warpsweep.workers.hardware.nvml import Gpu
+from warpsweep.workers.job import HostError
+
+HOLDER = """
+import threading, time
+from warpsweep.workers.hardware import claims, clocks, nvml
+with claims.claimed("gpu0", threading.Event()) as claim:
+    with clocks.held(claim, nvml.Gpu(0), {"core_mhz": 900}):
+        print("held", flush=True)
+        time.sleep(100)
+"""
+BOTH = {"core_mhz": 900, "mem_mhz": 400}
+
+
+@contextmanager
+def holding(wanted):
+    with claims.claimed("gpu0", threading.Event()) as claim, clocks.held(claim, Gpu(0), wanted):
+        yield
+
+
+@pytest.fixture
+def holder(rig):
+    command = [sys.executable, "-Pc", HOLDER]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.readline() == b"held\n"
+        assert rig.locked() == {"locked-core": "900"}
+        yield process
+        process.kill()
+
+
+def test_clocks_are_restored_after_an_error(rig):
+    def fail():
+        with holding(BOTH):
+            raise RuntimeError(rig.locked())
+
+    with pytest.raises(RuntimeError) as caught:
+        fail()
+    assert caught.value.args[0] == {"locked-core": "900", "locked-mem": "400"}
+    assert rig.locked() == {}
+
+
+def test_a_refusal_half_way_undoes_the_first_half(rig):
+    rig.refuse("SetMemoryLockedClocks", "NoPermission")
+    with pytest.raises(HostError, match="as root"), holding(BOTH):
+        pytest.fail("the clocks cannot have been set")
+    assert rig.locked() == {}
+    assert clocks.restore_abandoned() == []
+
+
+def test_an_older_gpu_gets_its_own_application_clocks_back(rig):
+    rig.refuse("SetGpuLockedClocks")
+    (rig.gpu / "application-core").write_text("1200")
+    with holding(BOTH):
+        assert Gpu(0).clocks() == BOTH
+    assert Gpu(0).clocks() == {"core_mhz": 1200, "mem_mhz": 800}
+
+
+def test_cpu_limits_are_pinned_and_put_back(rig):
+    limits = {"scaling_min_freq": 800_000, "scaling_max_freq": 3_000_000}
+    policies = [rig.files(f"devices/system/cpu/cpufreq/policy{n}", **limits) for n in (0, 1)]
+
+    def found():
+        return [int((policy / name).read_text()) for policy in policies for name in limits]
+
+    with holding({"cpu_mhz": 1600}):
+        assert found() == [1_600_000] * 4
+    assert found() == [*limits.values()] * 2
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_clocks_are_restored_after_a_signal(rig, holder, ending):
+    holder.send_signal(ending)
+    wait_until(lambda: not rig.locked())
+
+
+def test_clocks_are_restored_at_the_next_start_after_all_were_killed(rig, holder):
+    assert clocks.restore_abandoned() == []  # a live run is left alone
+    (keeper,) = psutil.Process(holder.pid).children()
+    keeper.kill()
+    holder.kill()
+    holder.wait()
+    assert rig.locked()
+    rig.refuse("ResetGpuLockedClocks", "NoPermission")
+    with pytest.raises(HostError, match="still changed"):
+        wait_until(clocks.restore_abandoned)
+    (rig.gpu / "refuse-ResetGpuLockedClocks").unlink()
+    assert clocks.restore_abandoned() == ["gpu0"]
+    assert rig.locked() == {}
+
+
+def test_a_damaged_list_of_steps_is_passed_over(rig):
+    for text in ("[[", '[["cpufreq"]]', '[["ResetGpuLockedClocks"]]', '[["GetName", 0]]'):
+        (rig.folder / "warpsweep-gpu0.lock").write_text(text)
+        with holding(BOTH):
+            assert rig.locked()
+        assert not rig.locked()
