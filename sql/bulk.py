@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, exc, select, update
 
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import insert_new
@@ -41,11 +41,15 @@ def add_finished(connection: Connection, runs: Sequence[FinishedRun], source: st
         (r.benchmark_id, r.key, r.role, source, r.position, r.position, r.parameters_json, r.state)
         for r in runs
     )
+    # Binding a NULL is slow, so columns that no run fills are left out.
+    present = set[str]().union(*(run.metrics for run in runs))
+    filled = [name for name in METRIC_COLUMNS if name in present]
     results = (
-        (r.key, source, r.outcome, r.reason, r.metrics_json, "[]", time, *_figures(r)) for r in runs
+        (r.key, source, r.outcome, r.reason, r.metrics_json, "[]", time, *_figures(r, filled))
+        for r in runs
     )
     _insert(connection, planned_run, _PLANNED, planned)
-    _insert(connection, run_result, ", ".join([_RESULT, *METRIC_COLUMNS]), results)
+    _insert(connection, run_result, ", ".join([_RESULT, *filled]), results)
     launches = [
         {
             "run_key": run.key,
@@ -88,9 +92,8 @@ def _is_of(campaign_id: int) -> ColumnElement[bool]:
     return planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id))
 
 
-def _figures(run: FinishedRun) -> Iterable[float | None]:
-    found = map(run.metrics.get, METRIC_COLUMNS)
-    return [None if figure is None else float(figure) for figure in found]
+def _figures(run: FinishedRun, names: Sequence[str]) -> list[float | None]:
+    return [float(run.metrics[name]) if name in run.metrics else None for name in names]
 
 
 def _insert(
@@ -106,8 +109,11 @@ def _insert(
     # COPY cannot pass over a conflict, so it fills a table of its own.
     run(f"CREATE TEMPORARY TABLE arriving AS SELECT {columns} FROM {table.name} WITH NO DATA")
     driver: Any = connection.connection.driver_connection
-    with driver.cursor() as cursor, cursor.copy("COPY arriving FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
+    try:
+        with driver.cursor() as cursor, cursor.copy("COPY arriving FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    except connection.dialect.loaded_dbapi.Error as error:
+        raise exc.DBAPIError("COPY", None, error) from error
     run(f"{into} SELECT * FROM arriving ON CONFLICT DO NOTHING")
     run("DROP TABLE arriving")

@@ -11,11 +11,13 @@ from typing import Any, Literal
 import pandas as pd
 
 from warpsweep.api.driving import drive
+from warpsweep.campaign.facts import Facts
 from warpsweep.errors import InputError, WarpsweepError
 from warpsweep.importing.batch import Request
 from warpsweep.importing.sources import import_runs
 from warpsweep.importing.storing import Imported
 from warpsweep.querying import comparison, results
+from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database, exists
 from warpsweep.sql.errors import StoreError, StoreInputError
 from warpsweep.sql.query import read_only
@@ -71,7 +73,10 @@ class Study:
             raise InputError(f"limit is {limit}; give 0 or more")
         choice = results.Choice(_listed(where), _listed(columns), _listed(sort), limit)
         with self._open() as database, database.read() as connection:
-            return _frame(*results.results(connection, campaign, choice))
+            frame = _frame(*results.results(connection, campaign, choice))
+            space = Facts.from_json(campaigns.get(connection, campaign).facts).space
+        whole = [p.name for p in space if p.name in frame and {*map(type, p.values)} == {int}]
+        return frame.astype({name: int for name in whole if frame[[name]].notna().all(axis=None)})
 
     def diff(self, a: str, b: str, *, predict: bool = False) -> pd.DataFrame:
         """B against A. Each is a campaign, or a design such as "gtx480:L1D=32"."""

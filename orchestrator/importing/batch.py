@@ -1,5 +1,6 @@
 """What is asked of an import, and the form to which every source is reduced."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from warpsweep.space.space import Parameter
 from warpsweep.space.units import Design
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.workers.job import Outcome
+
+# Runs are named by this text, so its form can never change.
+to_json = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Earlier(NamedTuple):
 
 class Run(NamedTuple):
     benchmark: str
-    design: Design
+    design_json: str
     outcome: Outcome
     metrics: dict[str, float]
     reason: str = ""

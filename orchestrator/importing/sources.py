@@ -16,7 +16,6 @@ from warpsweep.sql import bulk, campaigns
 from warpsweep.sql.database import Database, exists, serialize
 from warpsweep.tables import loading
 from warpsweep.tables.unpacking import unpack
-from warpsweep.workers.text import decode
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,7 +98,7 @@ def _read(request: Request, earlier: Earlier | None, frame: "pd.DataFrame | None
 
         return read_logs(request, earlier)
     if kind == "get_stats":
-        return stats.read_stats(request, decode(unpack(path)))
+        return stats.read_stats(request, loading.text_of(unpack(path)))
     sheet = loading.load(path, request.sheet) if frame is None else loading.from_frame(path, frame)
     sheet.decimal = request.decimal
     return read_runs(sheet, request, stored)

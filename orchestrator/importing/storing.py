@@ -1,7 +1,6 @@
 """Stores a batch of runs as a campaign, or adds it to one, in a single transaction."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from sqlalchemy import Connection
 
 from warpsweep.campaign.facts import Facts
 from warpsweep.errors import InputError
-from warpsweep.importing.batch import Batch, Request, Run
+from warpsweep.importing.batch import Batch, Request, Run, to_json
 from warpsweep.space.occupancy import Core, merged
 from warpsweep.space.space import Space
 from warpsweep.sql import bulk, campaigns, views
@@ -21,8 +20,6 @@ from warpsweep.workers.job import Outcome
 
 SOURCE = "imported"
 RUNS_AT_A_TIME = 20_000
-
-_to_json = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
 @dataclass
@@ -148,7 +145,7 @@ def _new_rows(
 ) -> Iterator[bulk.FinishedRun]:
     seen = Counter[str]()
     for run in batch.runs:
-        design, metrics = _to_json(run.design), _to_json(run.metrics)
+        design, metrics = run.design_json, to_json(run.metrics)
         key = _key(run, run.content or design + metrics)
         seen[key] = times = seen.get(key, 0) + 1
         if times > 1:  # a repeated measurement that came out the same

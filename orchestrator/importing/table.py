@@ -9,7 +9,7 @@ from warpsweep.campaign.facts import Facts
 from warpsweep.campaign.parameters import MAX_PARAMETERS
 from warpsweep.errors import InputError, suggestion
 from warpsweep.importing import columns
-from warpsweep.importing.batch import Batch, Request, Run, with_derived
+from warpsweep.importing.batch import Batch, Request, Run, to_json, with_derived
 from warpsweep.importing.kernels import read_needs
 from warpsweep.space.occupancy import RESOURCES
 from warpsweep.space.presets import GTX480, KNOBS, PRESETS
@@ -132,6 +132,7 @@ class _Reader:
         )
 
     def _parameters(self) -> tuple[list[Parameter], dict[str, Cells]]:
+        """With each row's part of its design's JSON, which is written once for each value."""
         sheet = self.sheet
         self.left = [column for column in self.left if any(column.texts())]
         if not 0 < len(self.left) <= MAX_PARAMETERS:
@@ -155,7 +156,7 @@ class _Reader:
             if len(read.values) == len(sheet.places) > 20 and _is_label(read):
                 self.notes.append(f"{name} differs in every row; if it is a label, --ignore it")
             parameters.append(read)
-            designs[name] = column.spread(values)
+            designs[name] = column.spread([f"{to_json(name)}:{to_json(v)}" for v in values])
         return parameters, designs
 
     def _known_parameters(self) -> dict[Column, Parameter]:
@@ -182,7 +183,8 @@ class _Reader:
         metrics: Mapping[str, Cells],
         endings: Sequence[Cells],
     ) -> Iterator[Run]:
-        points, figures = (zip(*part.values(), strict=True) for part in (designs, metrics))
+        points = map(",".join, zip(*map(designs.__getitem__, sorted(designs)), strict=True))
+        figures = zip(*metrics.values(), strict=True)
         rows = zip(self.sheet.places, benchmarks, points, figures, *endings, strict=False)
         blank = []
         for place, benchmark, point, values, outcome, reason, role in rows:
@@ -190,7 +192,7 @@ class _Reader:
             if not found and outcome in (None, Outcome.OK):
                 outcome, reason = Outcome.INCOMPLETE, "its row holds no result"
                 blank.append(place)
-            design = dict(zip(designs, point, strict=True))
+            design = f"{{{point}}}"
             yield Run(benchmark, design, outcome or Outcome.OK, with_derived(found), reason, role)
         if blank:
             self.notes.append(

@@ -14,13 +14,10 @@ from warpsweep.tables.layout import SAMPLE_ROWS, check_shape, from_grid, header_
 from warpsweep.tables.sheet import Sheet
 
 SAMPLE_CHARS = 1 << 18
-# A terminal's colours, and the fence round a table that was copied from a page.
-_DECORATION = re.compile(r"\x1b\[[\d;]*m|```\w*(?=\n|$)")
 _DELIMITERS = ("\t", ";", ",", "|")
 
 
 def read_delimited(path: Path, text: str) -> Sheet:
-    text = _DECORATION.sub("", text.rstrip("\x1a"))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -20,6 +21,8 @@ from warpsweep.tables.unpacking import DAMAGE, check_size, unpack
 from warpsweep.tables.writing import require_pyarrow
 from warpsweep.workers.text import decode
 
+# A terminal's colours, the fence round a table copied from a page, and an opening // comment.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|```\w*(?=\n|$)|\A// .*")
 _JSON_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 
 
@@ -34,8 +37,14 @@ def parse(path: Path, data: bytes, worksheet: str | None = None) -> Sheet:
         return _parquet(path, data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old or locked Excel file; save it as .xlsx or CSV")
-    text = decode(data)
+    text = text_of(data)
     return _json(path, text) if _JSON_START.match(text) else read_delimited(path, text)
+
+
+def text_of(data: bytes) -> str:
+    text = decode(data).rstrip("\x1a")
+    is_plain = "\x1b" not in text and "```" not in text and not text.startswith("//")
+    return unicodedata.normalize("NFC", text if is_plain else _DECORATION.sub("", text))
 
 
 def from_columns(path: Path, columns: Mapping[Any, Iterable[Any]]) -> Sheet:
@@ -57,13 +66,15 @@ def from_frame(path: Path, frame: pd.DataFrame) -> Sheet:
 
 
 def _cell(value: object) -> str | int | float:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
     if isinstance(value, bool):
         return str(value).lower()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, Decimal):
         return float(value)
-    return value if isinstance(value, str | int | float) else str(value)
+    return value if isinstance(value, int | float) else str(value)
 
 
 def _workbook(path: Path, data: bytes, name: str | None) -> Sheet:

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 
 from warpsweep.errors import InputError
 from warpsweep.importing.accelsim.names import benchmark_name
-from warpsweep.importing.batch import Batch, Request, Run, targets_among
+from warpsweep.importing.batch import Batch, Request, Run, targets_among, to_json
 from warpsweep.importing.columns import is_name
 from warpsweep.space.space import Parameter
 from warpsweep.tables.delimited import rows_of
@@ -74,7 +75,7 @@ def read_stats(request: Request, text: str) -> Batch:
 def _kernels_by_run(
     request: Request, text: str, notes: list[str]
 ) -> dict[tuple[str, str], Kernels]:
-    path, delimiter = request.path, max("\t;,", key=_first_header(text).count)
+    path, delimiter = request.path, max("\t;,", key=_RULE.split(text, 1)[-1].count)
     blocks = list(_blocks(path, text, delimiter))
     columns = [Column(_metric_name(block.title), block.cells) for block in blocks]
     runs: dict[tuple[str, str], Kernels] = defaultdict(dict)
@@ -108,10 +109,6 @@ def _kernels_by_run(
     return runs
 
 
-def _first_header(text: str) -> str:
-    return "".join(_RULE.split(text, 1)[-1].lstrip().split("\n", 3)[1:3])
-
-
 def _blocks(path: Path, text: str, delimiter: str) -> Iterator[_Block]:
     groups: list[list[tuple[int, list[str]]]] = [[]]
     for line, raw in rows_of(path, text, delimiter):
@@ -120,24 +117,29 @@ def _blocks(path: Path, text: str, delimiter: str) -> Iterator[_Block]:
             groups.append([])
         elif any(row) and not row[0].startswith("Script exec time"):
             groups[-1].append((line, row))
-    for group in (group for group in groups[1:] if len(group) > 2):
-        (_, title), (_, header), *rows = group
-        block, width = _Block(",".join(filter(None, title))), len(header)
-        while not header[width - 1]:  # a spreadsheet pads each line to the longest
-            width -= 1
-        is_turned = header[0].upper() == "CFG" or bool(_LABEL.fullmatch(header[:2][-1]))
-        for line, row in rows:
-            if len(row) < width or any(row[width:]):
-                raise InputError(
-                    f"{path}, line {line} has {len(row)} cells, and its header has "
-                    f"{width}; complete the line, or remove it"
-                )
-            for heading, cell in zip(header[1:width], row[1:width], strict=True):
-                if "AVG" not in (heading, row[0]):
-                    names = (heading, row[0]) if is_turned else (row[0], heading)
-                    block.places.append((line, *names))
-                    block.cells.append(cell)
-        yield block
+    for (_, title), *rest in filter(None, groups[1:]):
+        if table := list(dropwhile(lambda placed: not any(placed[1][1:]), rest)):
+            yield _block(path, ",".join(filter(None, title)), table)
+
+
+def _block(path: Path, title: str, table: list[tuple[int, list[str]]]) -> _Block:
+    (_, header), *rows = table
+    block = _Block(title)
+    # A spreadsheet pads each line to the longest.
+    width = max(number for number, cell in enumerate(header, start=1) if cell)
+    is_turned = header[0].upper() == "CFG" or bool(_LABEL.fullmatch(header[1]))
+    for line, row in rows:
+        if len(row) < width or any(row[width:]):
+            raise InputError(
+                f"{path}, line {line} has {len(row)} cells, and its header has {width}; "
+                "complete the line, or remove it"
+            )
+        for heading, cell in zip(header[1:width], row[1:width], strict=True):
+            if "AVG" not in (heading, row[0]):
+                label, config = (heading, row[0]) if is_turned else (row[0], heading)
+                block.places.append((line, label, config))
+                block.cells.append(cell)
+    return block
 
 
 def _metric_name(pattern: str) -> str:
@@ -168,14 +170,15 @@ def _totals(kernels: Kernels, core_mhz: float | None) -> dict[str, float]:
 def _run(
     benchmark: str, config: str, kernels: Kernels, totals: Mapping[str, float], most: float
 ) -> Run:
+    design = to_json({"config": config})
     present = {name: figures for name, figures in kernels.items() if figures}
     is_short = len(present) < len(kernels) and totals.get("instructions", 0) < COMPLETE_SHARE * most
     if not totals or is_short:
         reason = f"the table has figures for {len(present)} of its {len(kernels)} kernels"
-        return Run(benchmark, {"config": config}, Outcome.INCOMPLETE, {}, reason)
+        return Run(benchmark, design, Outcome.INCOMPLETE, {}, reason)
     launches = [
         {**figures, "name": re.sub(r"--\d+$", "", name)}
         for name, figures in present.items()
         if name not in WHOLE_RUN
     ]
-    return Run(benchmark, {"config": config}, Outcome.OK, dict(totals), launches=launches)
+    return Run(benchmark, design, Outcome.OK, dict(totals), launches=launches)

@@ -7,7 +7,15 @@ from typing import Any
 
 from warpsweep.campaign.parameters import MAX_PARAMETERS
 from warpsweep.errors import InputError, suggestion
-from warpsweep.importing.batch import Batch, Earlier, Request, Run, targets_among, with_derived
+from warpsweep.importing.batch import (
+    Batch,
+    Earlier,
+    Request,
+    Run,
+    targets_among,
+    to_json,
+    with_derived,
+)
 from warpsweep.importing.logs import files, reading
 from warpsweep.importing.logs.power import attach_reports
 from warpsweep.importing.logs.reading import ReadLog
@@ -113,7 +121,7 @@ def _run(log: ReadLog, design: Design) -> Run:
     reason = f"{result.reason} ({log.path})" if result.reason else str(log.path)
     return Run(
         log.benchmark,
-        design,
+        to_json(design),
         result.outcome,
         with_derived(result.metrics),
         reason.encode(errors="replace").decode(),

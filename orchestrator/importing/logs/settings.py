@@ -91,7 +91,7 @@ def choose_parameters(
         leaders: list[Sequence[Value]] = []
         for name in (name for name in group if name in varied):
             follows = leaders and _distinct(*leaders, columns[name]) == _distinct(*leaders)
-            followers += [name] if follows else []
+            followers += [name] if follows and not name.endswith("_mshrs") else []
             leaders.append(columns[name])
     if named := [name for name in followers if name in KNOBS]:
         notes.append(f"not parameters, as they only follow a cache's size: {', '.join(named)}")
