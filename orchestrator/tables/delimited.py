@@ -10,8 +10,9 @@ from pathlib import Path
 
 from warpsweep.errors import InputError
 from warpsweep.tables.cells import quantity
-from warpsweep.tables.layout import SAMPLE_ROWS, check_shape, from_grid, header_index
+from warpsweep.tables.layout import MAX_CELLS, SAMPLE_ROWS, check_shape, from_grid, header_index
 from warpsweep.tables.sheet import Sheet
+from warpsweep.tables.unpacking import too_large
 
 SAMPLE_CHARS = 1 << 18
 _DELIMITERS = ("\t", ";", ",", "|")
@@ -23,10 +24,15 @@ def read_delimited(path: Path, text: str) -> Sheet:
         raise InputError(
             f"{path}, line {line}: this is not text; give CSV, TSV, xlsx, Parquet or JSON"
         )
+    # A spreadsheet can pad a table with a million rows of nothing but separators.
+    end = text.find("\n", len(text.rstrip(",;\t \n")))
+    text = text[: end + 1] if end >= 0 else text
     check_shape(path, text.count("\n") - text.count("\n\n") - SAMPLE_ROWS, 1)
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         text = text[hint.end() :]
     delimiter = hint[1] if hint else delimiter_of(text)
+    if delimiter != " " and text.count(delimiter) > MAX_CELLS:
+        raise too_large(path, f"{MAX_CELLS:,} cells")
     return from_grid(path, rows_of(path, text, delimiter), delimiter)
 
 

@@ -55,6 +55,11 @@ def test_too_many_rows_or_columns_are_refused(tmp_path):
         read_table(path)
 
 
+def test_a_spreadsheets_empty_rows_do_not_count(tmp_path):
+    (path := tmp_path / "runs.csv").write_text("a,b,c\n1,2,\n" + ",,\n" * 1_048_574)
+    assert read_table(path).b.tolist() == [2]
+
+
 def test_text_is_never_a_formula(tmp_path):
     rows = [[text, -1.5] for text in RISKY]
     write_rows(["=name", "x"], rows, path=tmp_path / "t.xlsx")
