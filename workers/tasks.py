@@ -7,6 +7,7 @@ import time
 
 import psutil
 from distributed import Worker, get_worker
+from distributed.system import MEMORY_LIMIT
 
 from warpsweep.workers.attempt import is_disk_full, require_space, verify
 from warpsweep.workers.job import HostError, Job, Order, Result, Survey
@@ -76,10 +77,11 @@ def _survey(
     except (HostError, OSError) as error:
         fault = error
     age_s = time.time() - psutil.Process().create_time()
+    free_memory = min(psutil.virtual_memory().available, MEMORY_LIMIT)  # a container's may be less
     return Survey(
         name=site.name,
         slots=site.slot_count,
-        memory=site.memory or int(psutil.virtual_memory().available * MEMORY_SHARE),
+        memory=site.memory or int(MEMORY_SHARE * free_memory),
         seconds_left=site.walltime_s and site.walltime_s - age_s,
         workdir=str(site.home),
         tokens=tokens,
