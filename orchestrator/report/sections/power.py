@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from warpsweep.errors import InputError
 from warpsweep.models.errors import ModelInputError
 from warpsweep.models.metrics import mean_error_pct
-from warpsweep.models.power import evaluation
 from warpsweep.models.power.measurements import CLOCKS, FEWEST_GROUPS, Measurements
 from warpsweep.power import greenness
 from warpsweep.power.columns import Columns, PowerTable
@@ -96,6 +95,8 @@ def _across_clocks(table: PowerTable) -> Iterator[Part]:
         )
     is_modest = len(rows) <= MOST_ROWS and FEWEST_GROUPS <= rows["group"].nunique() <= MOST_GROUPS
     if table.counters and set(CLOCKS) <= set(rows) and is_modest:
+        from warpsweep.models.power import evaluation  # scikit-learn takes a second to load
+
         data = Measurements.from_table(rows, table.counters)
         predicted = evaluation.hold_out_each(data, [evaluation.DEFAULT])[evaluation.DEFAULT]
         yield (
