@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Region:
             size = len(self._members)
             return self._members[random.choice(size, min(count, size), replace=False)]
         if self._counts.prod(dtype=float) <= count:
-            return np.indices(self._counts, dtype=np.int32).reshape(len(self._counts), -1).T
+            return np.array(list(product(*map(range, self._counts))), dtype=np.int32)
         return distinct(
             random.integers(self._counts, size=(count, len(self._counts)), dtype=np.int32)
         )

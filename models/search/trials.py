@@ -92,7 +92,7 @@ def _scouted(problem: Problem, known: Points, taken: Points, seed: int) -> Point
     starts = region.around(known[:LEADS], np.random.default_rng(seed))
     visited = climb(problem, judge, starts, seed, thorough=False)
     best = visited.leaders(1)
-    return visited.points[best[visited.merits[best, 0] > 0]]
+    return np.asarray(visited.points[best[visited.merits[best, 0] > 0]])
 
 
 def _hopeful(problem: Problem, optimism: float) -> Judge:

@@ -40,7 +40,7 @@ class Inquiry:
         self._failed = {b: pd.DataFrame([r["parameters"] for r in failed[b]]) for b in failed}
         self.facts = facts = Facts.from_json(self.stored.facts)
         self.groups = {TOGETHER: chosen} if question.together else {b.name: [b] for b in chosen}
-        columns = [*facts.targets, *(column for runs in self.runs.values() for column in runs)]
+        columns = [*facts.targets, *(str(c) for runs in self.runs.values() for c in runs)]
         others = {ROLE, RUN, SAMPLER, *facts.space.parameters}
         self.language = Language(facts, [c for c in dict.fromkeys(columns) if c not in others])
         self.goals = [self.language.quantity(text) for text in question.goals]
