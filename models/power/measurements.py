@@ -12,7 +12,7 @@ from warpsweep.models.domain import Floats
 from warpsweep.models.errors import ModelInputError
 
 CLOCKS = ["core_mhz", "mem_mhz"]
-FEWEST_GROUPS = 4
+FEWEST_GROUPS = 3
 
 Mask = NDArray[np.bool_]
 # From rows of core clock, memory clock and utilisations to watts.

@@ -101,8 +101,8 @@ def test_bounds_cover_unseen_applications_and_cost_speed():
 
 
 def test_too_few_groups_are_refused():
-    with pytest.raises(ModelInputError, match="3 groups"):
-        evaluation.hold_out_each(measurements(power_table(3)))
+    with pytest.raises(ModelInputError, match="2 groups"):
+        evaluation.hold_out_each(measurements(power_table(2)))
 
 
 @pytest.fixture(scope="module")

@@ -84,6 +84,8 @@ def _tables(lines: Sequence[str]) -> list[Table]:
             tables.append(table)
         elif line.startswith("==") or not line.strip():
             header = header if not table.rows else []
+        elif not any(row):
+            continue
         elif header and len(row) > 1 and (len(row) < len(header) or line.count('"') % 2):
             raise ProfileError(f"line {number} is cut off; profile again, or remove that line")
         elif len(row) == len(header):

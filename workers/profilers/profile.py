@@ -108,7 +108,9 @@ def cells(line: str) -> list[str]:
 
 def size_of(unit: str, sizes: Mapping[str, float]) -> float:
     if unit.lower() not in sizes:
-        raise ProfileError(f"the unit {unit!r} is not one of {', '.join(sizes)}; profile again")
+        raise ProfileError(
+            f"the unit {unit!r} is not one of {', '.join(filter(None, sizes))}; profile again"
+        )
     return sizes[unit.lower()]
 
 

@@ -47,10 +47,12 @@ def _rows(lines: Sequence[str]) -> tuple[list[dict[str, str]], int]:
     """The header comes again in a loop's log, and the last line is often cut by the kill."""
     header: list[str] = []
     rows, skipped, is_dmon = [], 0, False
-    for line in filter(str.strip, lines):
+    for line in (line for line in lines if line.strip(", \t")):
         if re.match(r"#.*\bgpu\b.*\bpwr\b", line):
             header, is_dmon = line[1:].split(), True
-        elif "power.draw" in line and "--query" not in line:
+        elif (
+            re.search(r"(^|,) ?\"?power\.draw[\w.]*( \[W\])?\"? ?(,|$)", line) and "--" not in line
+        ):
             header = [re.sub(r" ?\[.*\]$", "", name) for name in cells(line)]
         elif header and not line.startswith("#"):
             row = line.split() if is_dmon else cells(line)
