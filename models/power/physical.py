@@ -19,6 +19,7 @@ FORMS = (
 # Forms that err about as much are averaged; one that errs half as much all but decides.
 PREFERENCE = 4
 RIDGE = 0.05
+SURELY_FALLING = 0.001  # the p-value that turns a counter round
 CLOCK_NEIGHBOURHOOD = 0.1  # of the highest clock, within which errors are pooled for a bound
 
 
@@ -29,9 +30,13 @@ class PhysicalModel:
         self._zero = np.minimum(data.inputs.min(axis=0), 0)
         span = data.inputs.max(axis=0) - self._zero
         self._span = np.where(span > 0, span, np.inf)
+        apps, groups = _rows_of_each(data.application), _rows_of_each(data.group)
+        # A counter of stalls or idle time is read from its other end.
+        falling = 2 + _falling_counters(self._shares(data.inputs), data.watts, apps)
+        self._zero[falling] += self._span[falling]
+        self._span[falling] *= -1
         shares, self._watt = self._shares(data.inputs), data.watts.mean()
         watts, self._lowest = data.watts / self._watt, shares[:, 0].min()
-        apps, groups = _rows_of_each(data.application), _rows_of_each(data.group)
         fits = [Fit(Points(shares, self._lowest, form), watts, len(apps)) for form in FORMS]
         self._weights = [fit.weights for fit in fits]
         held_out = np.array([fit.held_out(groups) for fit in fits])
@@ -103,6 +108,24 @@ class PhysicalModel:
         pair_of = self._pair_of.ravel()
         squares = near @ np.bincount(pair_of, self._errors**2) / (near @ np.bincount(pair_of))
         return np.asarray(np.sqrt(squares + 1e-12)[place.ravel()])
+
+
+def _falling_counters(
+    shares: Floats, watts: Floats, apps: list[NDArray[np.intp]]
+) -> NDArray[np.intp]:
+    """Those with which power clearly falls, both alone and with the others held still."""
+    pair = np.unique(shares[:, :2], axis=0, return_inverse=True)[1].ravel()
+    relative = watts / (np.bincount(pair, watts) / np.bincount(pair))[pair]
+    level = np.array([relative[rows].mean() for rows in apps]) - 1
+    design = _with_constant(shares[[rows[0] for rows in apps]])
+    if (freedom := len(apps) - np.linalg.matrix_rank(design)) < 2:
+        return np.array([], dtype=np.intp)
+    solver = np.linalg.pinv(design)
+    slopes = solver @ level
+    noise = np.linalg.norm(level - design @ slopes) / np.sqrt(freedom) + 1e-6
+    limits = stats.t.ppf(SURELY_FALLING, freedom) * noise * np.linalg.norm(solver, axis=1)
+    falls_alone = (level - level.mean()) @ design < 0
+    return np.flatnonzero(((slopes < limits) & falls_alone & design.any(axis=0))[1:])
 
 
 def _with_constant(shares: Floats) -> Floats:

@@ -36,6 +36,14 @@ def test_units_do_not_change_the_default():
     assert first == pytest.approx(second, rel=1e-4)
 
 
+def test_a_counter_of_idleness_serves_as_well():
+    table = power_table(noise=0.02)
+    busy, idle = (
+        errors(measurements(t), "physical") for t in (table, table.assign(alu=1 - table.alu))
+    )
+    assert idle.item() < busy.item() + 1
+
+
 def test_it_reaches_clocks_that_were_never_measured():
     model = PhysicalModel(measurements(power_table(cores=(600, 800, 1000, 1200, 1400))))
     unseen = measurements(power_table(4, cores=(700, 1100, 1500), memories=(3000,), seed=5))
