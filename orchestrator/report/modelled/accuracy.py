@@ -113,7 +113,7 @@ def _scatter(target: str, found: Sequence[Finding], figure: Figure) -> None:
             canvas.log_scale(axes, "y", across)
         axes.set(xlim=ends, ylim=ends, title=canvas.title(finding.model.benchmark, across))
         error = words.error(finding.model.error_pct)
-        axes.text(0.06, 0.97, error, va="top", size=7, transform=axes.transAxes)
+        axes.text(0.06, 0.97, f"error {error}", va="top", size=7, transform=axes.transAxes)
         axes.xaxis.label.set_fontsize(7)
         axes.yaxis.label.set_fontsize(7)
 

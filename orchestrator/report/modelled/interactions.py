@@ -52,6 +52,7 @@ def section(material: Material, target: str) -> Section | None:
     names = [
         name for name in average(found).index if name in (paired or ranked[0].names)[:MOST_PAIRED]
     ]
+    cut = f" Only the {MOST_PAIRED} most involved parameters." if len(paired) > MOST_PAIRED else ""
     mean = f", averaged over {len(found)} benchmarks" if len(found) > 1 else ""
     parts: list[Part] = [
         "Two parameters interact when the effect of one depends on the other. Shares sum to 100 "
@@ -60,7 +61,7 @@ def section(material: Material, target: str) -> Section | None:
         Chart(
             f"interactions-{target}",
             f"Each pair's share of all interaction in {metric}, in percent{mean}. Starred pairs "
-            f"are notable{' in some benchmark' if mean else ''}; blank cells are under 0.5.",
+            f"are notable{' in some benchmark' if mean else ''}; blank cells are under 0.5." + cut,
             partial(_matrix, ranked, names),
             predicted=True,
         ),
