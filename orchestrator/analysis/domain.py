@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from warpsweep.campaign.facts import Facts
 from warpsweep.models import Derived, Domain, Factor, Scaling
-from warpsweep.space.occupancy import Core, Needs
+from warpsweep.space.occupancy import UNLIMITED, Core, Needs
 from warpsweep.space.units import Design
 
 _LIMITS = ("blocks", "threads", "registers", "shared_bytes")
@@ -68,7 +68,8 @@ def _occupancy(core: Core, needs: Sequence[Needs]) -> list[Derived]:
     limits = tuple(core.parameters(*_LIMITS))
 
     def resident(kernel: Needs, designs: pd.DataFrame) -> NDArray[np.float64]:
-        share = np.ceil(kernel["blocks"] / core.amount("cores", designs))
+        cores = core.amount("cores", designs)
+        share = np.ceil(kernel["blocks"] / np.where(cores < UNLIMITED, cores, 1))
         return np.clip(core.blocks(designs, kernel), 1, share)
 
     inputs = (*limits, *core.parameters("cores"))

@@ -44,7 +44,7 @@ class RecordedSimulator(Simulator):
             if benchmark.name not in self._rows:
                 advice = suggestion(benchmark.name, self._rows)
                 raise InputError(f"{self._name} has no runs of {benchmark.name!r}; {advice}")
-        self.base = dict(GTX480) if shipped else {}
+        self.base = dict(GTX480) if shipped or campaign.space.preset else {}
         self.core = Core.of(space, self.base) if self._needs else None
         self.is_gpu = shipped or bool(self._needs)
         rows = (row for rows in self._rows.values() for row in rows.values())

@@ -11,6 +11,7 @@ from warpsweep.space.expressions import Columns
 from warpsweep.space.space import Space
 
 WARP_SIZE = 32
+UNLIMITED = 2**31  # the amount of a resource that is not known
 
 # A kernel's `kernel`, `blocks`, `threads_per_block`, `registers_per_thread` and `shared_bytes`.
 Needs = Mapping[str, Any]
@@ -38,7 +39,7 @@ class Core:
             {
                 resource: (knob, scale)
                 if knob in space.parameters
-                else (None, fixed.get(knob, 2**31) * scale)
+                else (None, fixed.get(knob, UNLIMITED) * scale)
                 for resource, (knob, scale) in RESOURCES.items()
             }
         )
