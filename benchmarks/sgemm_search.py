@@ -3,9 +3,11 @@
 python benchmarks/sgemm_search.py TABLE [--seeds 10] [--methods warpsweep random tpe gp]
 
 TABLE is the zip file of the UCI data set "SGEMM GPU kernel performance".
+The peers need optuna, and its GP sampler needs torch; neither is a dependency of warpsweep.
 """
 
 import argparse
+import sys
 import time
 import warnings
 import zipfile
@@ -95,7 +97,10 @@ def main() -> None:
     times = read_times(arguments.table)
     for method in arguments.methods:
         started = time.process_time()
-        ratios = [METHODS[method](times, seed) / times.min() for seed in range(arguments.seeds)]
+        ratios = []
+        for seed in range(arguments.seeds):
+            ratios.append(METHODS[method](times, seed) / times.min())
+            print(f"{method}, seed {seed}: {ratios[-1]:.3f}", file=sys.stderr, flush=True)
         print(
             f"{method:10} median {np.median(ratios):.3f} x the optimum, "
             f"{(time.process_time() - started) / len(ratios):.1f} CPU s a seed; "
