@@ -12,10 +12,19 @@ from warpsweep.sql.plan import batches, benchmark_ids
 from warpsweep.sql.schema import (
     METRIC_COLUMNS,
     attempt,
+    benchmark,
+    campaign,
     kernel_launch,
     now,
     planned_run,
     run_result,
+)
+
+_OPEN_ELSEWHERE = (
+    select(attempt.c.run_key, campaign.c.name)
+    .select_from(attempt.join(planned_run).join(benchmark).join(campaign))
+    .where(attempt.c.run_key.in_(bindparam("keys", expanding=True)), attempt.c.outcome.is_(None))
+    .where(campaign.c.id != bindparam("own"))
 )
 
 
@@ -78,6 +87,34 @@ def outcomes(connection: Connection, keys: Collection[str]) -> dict[str, str]:
         for batch in batches(keys)
         for row in connection.execute(query.where(run_result.c.run_key.in_(batch)))
     }
+
+
+def open_elsewhere(
+    connection: Connection, keys: Collection[str], campaign_id: int
+) -> dict[str, str]:
+    """For each run that another campaign has started and not ended, that campaign's name."""
+    return {
+        row.run_key: row.name
+        for batch in batches(keys)
+        for row in connection.execute(_OPEN_ELSEWHERE, {"keys": batch, "own": campaign_id})
+    }
+
+
+def abandon(connection: Connection, campaign_id: int) -> None:
+    """Cut a campaign's open attempts loose, for the next driver that meets them to end."""
+    in_flight = planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)) & (
+        planned_run.c.state == "running"
+    )
+    owned = attempt.c.planned_run_id.in_(select(planned_run.c.id).where(in_flight))
+    connection.execute(
+        update(attempt).where(owned, attempt.c.outcome.is_(None)).values(planned_run_id=None)
+    )
+    connection.execute(update(planned_run).where(in_flight).values(state="pending"))
+
+
+def abandoned(connection: Connection) -> list[str]:
+    is_loose = attempt.c.planned_run_id.is_(None) & attempt.c.outcome.is_(None)
+    return list(connection.scalars(select(attempt.c.token).where(is_loose)))
 
 
 def _load(connection: Connection, query: Select[Any]) -> list[StoredAttempt]:

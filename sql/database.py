@@ -40,7 +40,8 @@ class Database:
         """Safe to print: it holds no password."""
         if self.path:
             return str(self.path)
-        return self.url.difference_update_query(["password"]).render_as_string()
+        secrets = [key for key in self.url.query if "password" in key or "secret" in key]
+        return self.url.difference_update_query(secrets).render_as_string()
 
     def __enter__(self) -> Self:
         return self

@@ -108,11 +108,12 @@ def drop(connection: Connection, ids: Collection[int]) -> None:
 
 
 def drop_surplus(connection: Connection, benchmark_id: int, role: str, count: int) -> None:
-    """Take back the last runs planned for a role, of those that have not started."""
+    """Take back the last runs planned for a role, of those that have never started."""
     query = (
         select(planned_run.c.id)
         .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.role == role)
         .where(planned_run.c.state == "pending")
+        .where(~select(attempt).where(attempt.c.run_key == planned_run.c.run_key).exists())
         .order_by(planned_run.c.position.desc())
         .limit(count)
     )
@@ -142,6 +143,24 @@ def failed_keys(
     )
     if outcomes:
         query = query.where(run_result.c.outcome.in_(outcomes))
+    return list(connection.scalars(query))
+
+
+def failed_by_circumstance(connection: Connection, benchmark_id: int, limit_s: float) -> list[str]:
+    """Runs that timed out under a lower limit, or that another campaign's hosts failed."""
+    tried = select(attempt).where(attempt.c.run_key == planned_run.c.run_key)
+    had_the_time = tried.where(attempt.c.time_limit_s >= limit_s).exists()
+    was_tried_here = tried.where(attempt.c.planned_run_id == planned_run.c.id).exists()
+    query = (
+        select(planned_run.c.run_key)
+        .join(run_result, run_result.c.run_key == planned_run.c.run_key)
+        .where(planned_run.c.benchmark_id == benchmark_id, planned_run.c.state == "failed")
+        .where(tried.exists())
+        .where(
+            ((run_result.c.outcome == "timeout") & ~had_the_time)
+            | (run_result.c.outcome.in_(("lost", "out_of_memory")) & ~was_tried_here)
+        )
+    )
     return list(connection.scalars(query))
 
 

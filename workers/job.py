@@ -93,6 +93,7 @@ class Survey:
     name: str
     slots: int
     memory: int
+    walltime_s: float | None
     seconds_left: float | None
     workdir: str
     tokens: set[str]

@@ -15,6 +15,8 @@ from warpsweep.workers.journal import Journal
 from warpsweep.workers.site import Site
 
 MEMORY_SHARE = 0.9
+# Taken before any simulator has started. A container's limit may be less than what is free.
+_usable_memory = int(MEMORY_SHARE * min(psutil.virtual_memory().available, MEMORY_LIMIT))
 
 dismissed = threading.Event()
 
@@ -77,11 +79,11 @@ def _survey(
     except (HostError, OSError) as error:
         fault = error
     age_s = time.time() - psutil.Process().create_time()
-    free_memory = min(psutil.virtual_memory().available, MEMORY_LIMIT)  # a container's may be less
     return Survey(
         name=site.name,
         slots=site.slot_count,
-        memory=site.memory or int(MEMORY_SHARE * free_memory),
+        memory=site.memory or _usable_memory,
+        walltime_s=site.walltime_s,
         seconds_left=site.walltime_s and site.walltime_s - age_s,
         workdir=str(site.home),
         tokens=tokens,

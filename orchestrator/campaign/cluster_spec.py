@@ -43,6 +43,7 @@ class ClusterSpec(WorkerSpec):
     port: Annotated[int, Field(ge=0, le=65535)] = 0
     dashboard: Annotated[int, Field(ge=1, le=65535)] | None = None  # a port on loopback
     reconnect: Seconds = 120
+    patience: Seconds | None = None  # with no host ready for this long, a campaign halts
 
     hosts: list[HostSpec] = []
 

@@ -98,10 +98,7 @@ def _drive(
 
             conclude(database, name)
     if ended.state == "halted":
-        raise WarpsweepError(
-            f"{name} halted: {ended.message}\nMend that and run it again. If those designs "
-            "really fail, set halt_after = 0 under [driver]"
-        )
+        raise WarpsweepError(f"{name} halted: {ended.message}\nMend that and run it again.")
     if not counts["ok"]:
         raise WarpsweepError(
             f"no run succeeded; `{command_for('status', name, database)}` says why"

@@ -71,15 +71,28 @@ class Lane:
     early_failures: list[tuple[str, str, str]] = field(default_factory=list)  # outcome, host, why
     barred_hosts: set[str] = field(default_factory=set)
     kernels_seen: set[tuple[str, int]] = field(default_factory=set)
+    too_long: set[int] = field(default_factory=set)  # runs that no batch job would see through
+    elsewhere: set[int] = field(default_factory=set)  # runs that another campaign has started
+    is_stuck: bool = False  # a free slot found nothing in the window to suit it
     halted: str | None = None
     _sorted_at: int = 0
 
     @property
     def is_open(self) -> bool:
-        return self.counts["pending"] > 0 and not self.halted
+        return self.counts["pending"] > len(self.too_long) and not self.halted
+
+    @property
+    def held_back(self) -> set[int]:
+        return self.too_long | self.elsewhere
+
+    def wants_more(self, window_size: int) -> bool:
+        waiting = min(window_size, self.counts["pending"] - len(self.held_back))
+        return self.is_open and len(self.window) < (waiting if self.is_stuck else min(waiting, 1))
 
     def load(self, runs: list[PlannedRun]) -> None:
-        self.window, self._sorted_at = runs, 0
+        held_back = self.held_back
+        self.window = [run for run in runs if run.id not in held_back]
+        self.is_stuck, self._sorted_at = False, 0
 
     def longest_first(self) -> list[PlannedRun]:
         if self.estimates.runs > self._sorted_at * 1.2:
@@ -99,6 +112,7 @@ class Board:
     hosts: dict[str, Host] = field(default_factory=dict)
     flights: dict[str, Flight] = field(default_factory=dict)
     histories: dict[int, History] = field(default_factory=dict)
+    abandoned: list[str] = field(default_factory=list)  # attempts of plans that are no more
 
     def host(self, name: str) -> Host:
         return self.hosts.get(name) or self.hosts.setdefault(name, Host(name))
@@ -111,6 +125,9 @@ class Board:
 
     def slots(self) -> int:
         return int(min(sum(host.slots for host in self.ready_hosts()), self.most_at_once))
+
+    def has_idle_slots(self) -> bool:
+        return any(len(host.flights) < host.slots for host in self.ready_hosts())
 
     def hold(self, flight: Flight) -> None:
         self.flights[flight.token] = self.host(flight.host).flights[flight.token] = flight
@@ -169,6 +186,7 @@ class Board:
                 lane.move("pending", "running")
                 limit_s = self.histories.get(run.id, History()).time_limit_s(lane.time_limit_s)
                 return Flight(uuid.uuid4().hex, run, host.name, memory, limit_s, now)
+            lane.is_stuck = True
         return None
 
     def _memory(self, host: Host, lane: Lane, run: PlannedRun) -> int:

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable
 
+from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.clusters.link import Appeared, Event, Finished, Left, Link, Surveyed, Trouble
+from warpsweep.console import duration
 from warpsweep.driver.board import Board, Flight, Host
 from warpsweep.driver.health import RECHECK_S
 from warpsweep.workers.job import Job, Order, Outcome, Result, Survey
 
 RECHECK_USUALLY_S = 30  # a full disk holds simulators up in silence, so sound hosts are asked too
+PATIENCE_S = 6 * 3600  # a batch queue may take days, so it has no such default
+USABLE_WALLTIME = 0.9  # the rest goes on starting
 
 Ending = tuple[Flight, Result]
 
@@ -20,12 +24,14 @@ class Fleet:
         link: Link,
         samples: list[Job],
         order_for: Callable[[Flight], Order],
-        reconnect_s: float,
+        cluster: ClusterSpec,
         warn: Callable[[str], None],
     ) -> None:
         self._board, self._link, self._samples = board, link, samples
         self._order_for, self._warn = order_for, warn
-        self._reconnect_s = reconnect_s if link.access.outlives_driver else 15.0
+        self._reconnect_s = cluster.reconnect if link.access.outlives_driver else 15.0
+        self._patience_s = cluster.patience or (math.inf if cluster.walltime else PATIENCE_S)
+        self._staffed_at: float | None = None  # when a host was last ready
         self._troubles: dict[str, str] = {}  # of workers that never got as far as a survey
         self._was_ever_ready = False
 
@@ -46,7 +52,7 @@ class Fleet:
                 self._warn(f"{name} gets no work: {problem}" if name else problem)
         return []
 
-    def tend(self, now: float) -> list[Ending]:
+    def tend(self, now: float, is_leaving: bool) -> list[Ending]:
         """Check again the hosts that are set aside, and give up on attempts long out of reach."""
         for host in list(self._board.hosts.values()):
             if host.address and now >= host.recheck_at:
@@ -54,11 +60,16 @@ class Fleet:
                 self._survey(host.address)
             elif not (host.address or host.flights) and host.ends_at < math.inf:
                 del self._board.hosts[host.name]  # a batch job that has ended
+        if self._staffed_at is None or self._board.ready_hosts():
+            self._staffed_at = now
+        # Until a slot could run it again, waiting for an attempt costs nothing and may save hours.
+        is_due = is_leaving or self._board.has_idle_slots() or self._is_deserted(now)
+        wait_s = self._reconnect_s if is_due else math.inf
         return [
             self._write_off(flight, f"{flight.host} was out of reach")
             for flight in list(self._board.flights.values())
             if flight.adrift_since is not None
-            and now > min(flight.adrift_since + self._reconnect_s, self._end_of(flight))
+            and now > min(flight.adrift_since + wait_s, self._end_of(flight))
         ]
 
     def start(self, flights: list[Flight]) -> None:
@@ -80,9 +91,11 @@ class Fleet:
             self._link.dismiss(host.address)
             host.problem, host.stored = "its walltime is nearly over", []
 
-    def dead_end(self) -> str | None:
+    def dead_end(self, now: float) -> str | None:
         """Why no host can ever take work, if that is so."""
         hosts = self._board.hosts.values()
+        if self._is_deserted(now):
+            return f"no host has been ready for {duration(self._patience_s)}"
         if self._board.flights or any(h.address and not h.is_hopeless for h in hosts):
             return None
         problems = {host.name: host.problem for host in hosts if host.address}
@@ -91,6 +104,9 @@ class Fleet:
         if len(problems) < self._link.access.expected_hosts:
             return None
         return "no host can run it: " + "; ".join(f"{h}: {text}" for h, text in problems.items())
+
+    def _is_deserted(self, now: float) -> bool:
+        return self._staffed_at is not None and now - self._staffed_at > self._patience_s
 
     def _end_of(self, flight: Flight) -> float:
         return self._board.hosts[flight.host].ends_at + 15
@@ -115,9 +131,10 @@ class Fleet:
             self._warn(f"{host.name} is set aside: {survey.problem}")
         self._troubles.pop(host.name, None)
         host.address, host.slots, host.workdir = address, survey.slots, survey.workdir
-        host.memory = host.memory or survey.memory
-        if is_new and survey.seconds_left is not None:
-            host.ends_at, host.lifetime_s = now + survey.seconds_left, survey.seconds_left
+        host.memory = survey.memory
+        if is_new and survey.walltime_s and survey.seconds_left is not None:
+            host.ends_at = now + survey.seconds_left
+            host.lifetime_s = USABLE_WALLTIME * survey.walltime_s
         host.problem = survey.problem
         host.is_hopeless = bool(survey.problem and not survey.disk_full)
         host.recheck_at = now + (RECHECK_S if survey.disk_full else RECHECK_USUALLY_S)
@@ -127,7 +144,7 @@ class Fleet:
     def _reattach(self, host: Host, survey: Survey, now: float) -> list[Ending]:
         assert host.address
         # What is not in flight was stored or written off, and in either case is not wanted.
-        if stale := list(survey.tokens - self._board.flights.keys()):
+        if stale := [*survey.tokens - self._board.flights.keys(), *self._board.abandoned]:
             self._link.release(host.address, stale, stale)
         endings = []
         for flight in [f for f in self._board.flights.values() if f.adrift_since is not None]:

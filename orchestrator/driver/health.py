@@ -1,5 +1,6 @@
 """Telling a broken host or a broken set-up from a design that fails."""
 
+import math
 from collections import Counter
 
 from warpsweep.driver.board import Board, Flight, Host, Lane
@@ -15,12 +16,12 @@ RECHECK_S = 2
 _VERDICTS_ON_THE_DESIGN = (Outcome.INFEASIBLE, Outcome.DEADLOCK, Outcome.LIMIT)
 
 
-def note_attempt(host: Host, flight: Flight, result: Result, now: float) -> None:
+def note_attempt(host: Host, flight: Flight, result: Result, is_usable: bool, now: float) -> None:
     if result.host_fault:
         host.faults += not result.disk_full
         host.problem, host.is_hopeless = result.reason, host.faults >= FAULTS_TO_GIVE_UP
         host.recheck_at = now + (SET_ASIDE_S if host.is_hopeless else RECHECK_S)
-    elif result.outcome == Outcome.OK:
+    elif is_usable:
         host.faults, host.successes, host.failures = 0, host.successes + 1, []
     elif not result.blameless and result.outcome not in (*_VERDICTS_ON_THE_DESIGN, Outcome.LOST):
         host.failures.append(flight.run)
@@ -57,4 +58,19 @@ def review_bars(board: Board, lane: Lane) -> None:
     if lane.is_open and not lane.counts["running"] and ready and ready <= lane.barred_hosts:
         outcome, count = Counter(failure[0] for failure in lane.early_failures).most_common(1)[0]
         example = next(text for kind, _, text in lane.early_failures if kind == outcome)
-        lane.halted = f"the first {count} runs of {lane.name} all ended as {outcome}: {example}"
+        lane.halted = (
+            f"the first {count} runs of {lane.name} all ended as {outcome}: {example}. "
+            "If those designs really fail, set halt_after = 0 under [driver]"
+        )
+
+
+def review_walltime(board: Board, lane: Lane) -> None:
+    """Hold back the runs that would outlast a fresh batch job, and halt when only they wait."""
+    longest_s = max((host.lifetime_s for host in board.ready_hosts()), default=math.inf)
+    if longest_s < math.inf:
+        lane.too_long |= {run.id for run in lane.window if board.outlasts(lane, run, longest_s)}
+        lane.window = [run for run in lane.window if run.id not in lane.too_long]
+    if lane.too_long and not (lane.is_open or lane.counts["running"]):
+        lane.halted = (
+            f"{len(lane.too_long)} runs of {lane.name} would outlast the walltime; raise it"
+        )

@@ -12,15 +12,18 @@ from warpsweep.campaign.campaign import Campaign
 from warpsweep.driver import health
 from warpsweep.driver.board import Board, Flight, Lane
 from warpsweep.driver.fleet import Ending
-from warpsweep.driver.lease import Tenure
+from warpsweep.driver.lease import Tenure, has_driver
 from warpsweep.driver.planner import Planner
 from warpsweep.driver.retries import History
 from warpsweep.sql import attempts, campaigns, plan, results
+from warpsweep.sql.database import serialize
 from warpsweep.sql.schema import now as database_time
 from warpsweep.workers.job import Outcome, Result
 
 REMEMBERED_RUNS = 500
 MIN_WINDOW = 48
+REPLAN_REST = 20
+CLAIM_LOCK = 0x636C6D
 
 # Changes the plan through each lane's planner, and returns the lanes that it touched.
 Amendment = Callable[[Connection, dict[int, Planner]], list[int]]
@@ -41,27 +44,44 @@ class Ledger:
         self._lessons: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
         self._planners: dict[int, Planner] = {}
         self._reopened: set[str] = set()
+        self._replan_at = 0.0
         self.board = tenure.write(self._load)
 
     @property
     def is_stale(self) -> bool:
         return bool(self._unplanned)
 
+    @property
+    def is_rested(self) -> bool:
+        return time.monotonic() >= self._replan_at
+
     def fill_windows(self) -> None:
         size = max(MIN_WINDOW, 2 * self.board.slots())
         for lane in self.board.lanes.values():
-            if lane.is_open and not lane.window:
-                waiting = partial(plan.pending, benchmark_id=lane.id, limit=size, role=self._role)
+            if lane.wants_more(size):
+                limit = size + len(lane.held_back)
+                waiting = partial(plan.pending, benchmark_id=lane.id, limit=limit, role=self._role)
                 lane.load(self._tenure.write(waiting))
                 if not lane.window:
                     self._unplanned.add(lane.id)
 
     def claim(self, flights: list[Flight]) -> list[Flight]:
-        """Record attempts before they start. Returns those that no other campaign has finished."""
+        """Record attempts before they start, unless another campaign has got to them first."""
 
         def write(connection: Connection) -> list[Flight]:
-            finished = attempts.outcomes(connection, [flight.run.run_key for flight in flights])
-            wanted = [flight for flight in flights if flight.run.run_key not in finished]
+            serialize(connection, CLAIM_LOCK)
+            keys = [flight.run.run_key for flight in flights]
+            rivals = attempts.open_elsewhere(connection, keys, self._tenure.campaign_id)
+            live = {
+                n
+                for n in {*rivals.values()}
+                if has_driver(connection, campaigns.get(connection, n))
+            }
+            taken = {
+                *attempts.outcomes(connection, keys),
+                *(k for k in rivals if rivals[k] in live),
+            }
+            wanted = [flight for flight in flights if flight.run.run_key not in taken]
             attempts.begin(connection, [_attempt_row(flight) for flight in wanted])
             plan.set_state(connection, [flight.run.id for flight in wanted], "running")
             return wanted
@@ -69,7 +89,10 @@ class Ledger:
         wanted = self._tenure.write(write) if flights else []
         for flight in set(flights) - set(wanted):
             self.board.land(flight.token)
-            self._unplanned.add(flight.run.benchmark_id)
+            lane = self.board.lanes[flight.run.benchmark_id]
+            lane.move("running", "pending")
+            lane.elsewhere.add(flight.run.id)
+            self._unplanned.add(lane.id)
         return wanted
 
     def settle(self, endings: list[Ending]) -> None:
@@ -110,13 +133,18 @@ class Ledger:
                 planner = planners[lane.id]
                 if sum(planner.learn(*lesson) for lesson in self._lessons.get(lane.id, ())):
                     planner.prune(connection)
-                    lane.window = []
+                    lane.window, lane.too_long = [], set()
                 if not lane.halted:
                     planner.top_up(connection)
             self._count(connection, self.board)
             return planners
 
+        started = time.monotonic()
         self._planners = self._tenure.write(write)
+        # Counting takes longer as a plan grows, and must stay a small share of the driver's time.
+        self._replan_at = time.monotonic() + min(REPLAN_REST * (time.monotonic() - started), 30)
+        for lane in lanes:
+            lane.elsewhere.clear()
         self._unplanned.clear()
         self._lessons.clear()
 
@@ -134,7 +162,7 @@ class Ledger:
         lane.move("running", state)
         host.stored.append(flight.token)
         had_problem = host.problem
-        health.note_attempt(host, flight, result, time.monotonic())
+        health.note_attempt(host, flight, result, state == "ok", time.monotonic())
         if host.problem and not had_problem and (result.disk_full or host.faults == 1):
             self._warn(f"{host.name} is set aside: {host.problem}")
         kernels = {(k["kernel"], k["threads_per_block"]) for k in result.needs}
@@ -184,7 +212,7 @@ class Ledger:
             lane.counts = counts[lane.id]
 
     def _load(self, connection: Connection) -> Board:
-        board = Board({})
+        board = Board({}, abandoned=attempts.abandoned(connection))
         for stored in campaigns.benchmarks(connection, self._tenure.campaign_id):
             memory = self._campaign.benchmarks[stored.name].memory
             lane = Lane(stored.id, stored.name, self._campaign.time_limit_s(stored.name), memory)

@@ -46,20 +46,20 @@ class Loop:
         self._campaign, self._uid, self._logs = campaign, uid, logs
         self._tenure, self._ledger, self._link, self._controls = tenure, ledger, link, controls
         self._board = ledger.board
-        samples, reconnect_s = campaign.sample_jobs(), campaign.spec.cluster.reconnect
-        self._fleet = Fleet(self._board, link, samples, self._order, reconnect_s, controls.warn)
+        samples, cluster = campaign.sample_jobs(), campaign.spec.cluster
+        self._fleet = Fleet(self._board, link, samples, self._order, cluster, controls.warn)
 
     def run(self) -> tuple[str, str | None]:
         """Returns the campaign's state, and why it halted if it did."""
         next_tick = 0.0
         while (stop := self._stop_request()) not in ("now", "leave"):
-            self._listen(0.2)
             if is_tick := time.monotonic() >= next_tick:
-                self._store(self._fleet.tend(time.monotonic()))
+                self._store(self._fleet.tend(time.monotonic(), is_leaving=bool(stop)))
                 self._controls.tick(self.snapshot())
                 next_tick = time.monotonic() + TICK_S
+            self._listen(0.2)
             is_starved = not any(lane.is_open for lane in self._board.lanes.values())
-            if self._ledger.is_stale and (is_tick or is_starved):
+            if self._ledger.is_stale and ((is_tick and self._ledger.is_rested) or is_starved):
                 self._ledger.replan()
             self._review_lanes()
             expects_more = not stop and self._controls.steer()
@@ -83,7 +83,7 @@ class Loop:
         if not any(lane.is_open for lane in lanes):
             self._ledger.replan(everything=True)
         if any(lane.is_open for lane in lanes):
-            dead_end = self._fleet.dead_end()
+            dead_end = self._fleet.dead_end(time.monotonic())
             return ("stopped", None) if stop else ("halted", dead_end) if dead_end else None
         reasons = [lane.halted for lane in lanes if lane.halted]
         return ("halted", "\n".join(reasons)) if reasons else ("finished", None)
@@ -115,23 +115,20 @@ class Loop:
                 self._fleet.retire(host)
 
     def _is_too_late_for_all(self, ends_at: float) -> bool:
-        left = ends_at - time.monotonic()
+        if (left := ends_at - time.monotonic()) == math.inf:
+            return False
         runs = [
             (lane, run)
             for lane in self._board.lanes.values()
             if lane.is_open
             for run in lane.window
         ]
-        return left < math.inf and all(self._board.outlasts(lane, run, left) for lane, run in runs)
+        return bool(runs) and all(self._board.outlasts(lane, run, left) for lane, run in runs)
 
     def _review_lanes(self) -> None:
-        longest_s = max((host.lifetime_s for host in self._board.ready_hosts()), default=math.inf)
         for lane in (lane for lane in self._board.lanes.values() if not lane.halted):
             health.review_bars(self._board, lane)
-            if lane.window and all(
-                self._board.outlasts(lane, run, longest_s) for run in lane.window
-            ):
-                lane.halted = f"runs of {lane.name} take too long for the walltime; raise it"
+            health.review_walltime(self._board, lane)
             if lane.halted and any(other.is_open for other in self._board.lanes.values()):
                 self._controls.warn(f"{lane.halted}; the other benchmarks go on")
 

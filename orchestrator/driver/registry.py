@@ -4,8 +4,9 @@ from sqlalchemy import Connection
 
 from warpsweep.campaign.campaign import Campaign
 from warpsweep.driver.planner import Planner
+from warpsweep.driver.retries import MORE_TIME
 from warpsweep.errors import InputError
-from warpsweep.sql import campaigns, plan, views
+from warpsweep.sql import attempts, campaigns, plan, views
 from warpsweep.sql.campaigns import StoredCampaign
 
 
@@ -38,6 +39,7 @@ def register(connection: Connection, campaign: Campaign) -> tuple[StoredCampaign
     if stored and stored.source == "imported":
         raise InputError(f"{campaign.name!r} holds imported results; give this one another name")
     if stored and (changed := changes(connection, campaign, stored)):
+        attempts.abandon(connection, stored.id)
         if _has_successes(connection, stored):
             notes.append(
                 f"changed since {campaign.name} was planned: {', '.join(changed)}. It is planned "
@@ -60,7 +62,16 @@ def register(connection: Connection, campaign: Campaign) -> tuple[StoredCampaign
     if stored.state == "halted":
         _reopen_unproven(connection, stored)
     for benchmark in campaigns.benchmarks(connection, stored.id):
-        Planner(campaign, benchmark).top_up(connection)
+        planner = Planner(campaign, benchmark)
+        planner.top_up(connection)
+        longest_s = MORE_TIME * campaign.time_limit_s(benchmark.name)
+        if keys := plan.failed_by_circumstance(connection, benchmark.id, longest_s):
+            plan.reopen(connection, keys)
+            planner.top_up(connection)
+            notes.append(
+                f"{len(keys)} runs of {benchmark.name} that lacked time, memory or a sound host "
+                "are tried again"
+            )
     return campaigns.get(connection, campaign.name), notes
 
 

@@ -42,6 +42,7 @@ class CommandSimulator(Simulator):
                 workload = Workload(benchmark, spec, folder, space, written, not spec.build_name)
             self._workloads[benchmark.name] = workload
             self.outputs |= workload.outputs
+            self.notes += workload.notes
             used = in_files | workload.parameters
             self._unused[benchmark.name] = [p.name for p in space if p.name not in used]
             if inert := [p.name for p in space if p.varies and p.name not in used]:

@@ -19,7 +19,7 @@ from warpsweep.workers.digests import digest
 from warpsweep.workers.job import Job, Pattern
 
 MAX_FORMS_OF_AN_ARGUMENT = 5000
-_OUTPUT_FLAG = re.compile(r"--?(o|out|log|\w*[-_]?(out|output|log)[-_]?(file)?)=?$")
+_OUTPUT_FLAG = re.compile(r"--?(o|(\w+[-_])*(out|output|log)[-_]?(file|dir)?)=?$")
 
 
 class Workload:
@@ -40,6 +40,7 @@ class Workload:
         self._spec = spec
         self._never_inputs = {*outputs, *spec.outputs, *(p.file for p in self._patterns.values())}
         self.outputs: set[str] = set()
+        self._unhashed: set[str] = set()  # paths that the benchmark might read all the same
         self._digests: dict[str, str] = {}
         self._inputs = self._find_inputs()
         self._argv = spec.command or []
@@ -50,6 +51,14 @@ class Workload:
                 self._note_file(form, previous)
         texts = [*self._argv, *self._env.values()]
         self.parameters = {n for text in texts for n in templates.names_in(text, space.parameters)}
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"a change to {path} will not be noticed; list it under the inputs of "
+            f"{self._spec.name} if that reads it, or else under its outputs"
+            for path in sorted(self._unhashed)
+        ]
 
     def job(self, kind: str, design: Design) -> Job:
         argv = [templates.fill(word, design) for word in self._argv]
@@ -77,8 +86,10 @@ class Workload:
     def content(self, job: Job) -> dict[str, Any]:
         """What the job is, with each file named by its hash."""
         words = [flag + job.digests.get(rest, rest) for flag, rest in map(_split_flag, job.argv)]
+        if not self._hash_program:
+            words[0] = job.argv[0].removeprefix(f"{self._folder}/")
         return {
-            "argv": words if self._hash_program else [Path(job.argv[0]).name, *words[1:]],
+            "argv": words,
             "env": job.env,
             "inputs": {name: job.digests[path] for name, path in job.inputs.items()},
             "patterns": {name: [p.regex, p.file] for name, p in job.patterns.items()},
@@ -138,14 +149,18 @@ class Workload:
             {name, path} & self._never_inputs
             or os.path.normpath(name).partition("/")[0] in self._inputs
             or _OUTPUT_FLAG.match(flag or previous)
-            or name.endswith(".log")
             or path.startswith(("/dev/", "/proc/", "/sys/"))
         ):
             return
-        if os.path.isfile(path) and Path(path).stat().st_size:  # noqa: PTH113
+        # These two take any text, where Path's own would raise.
+        is_file, is_folder = os.path.isfile(path), os.path.isdir(path)  # noqa: PTH112, PTH113
+        has_content = is_file and Path(path).stat().st_size
+        if name.startswith("/") and (is_folder or (has_content and name.endswith(".log"))):
+            self._unhashed |= {path} - set(self._inputs.values())
+        elif has_content:
             is_below = not Path(name).is_absolute() and ".." not in Path(name).parts
             self._files[word] = (os.path.normpath(name) if is_below else None, self._track(path))
-        elif name.startswith("/") and not os.path.isdir(path):  # noqa: PTH112
+        elif name.startswith("/"):
             self.outputs.add(path)
 
 

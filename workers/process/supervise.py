@@ -18,6 +18,7 @@ from warpsweep.workers.process.memory import oom_kills, tree_peak_rss
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 HANG_GRACE_S = 20.0
+SECRETS = ("WARPSWEEP_DB", "PGPASSWORD")  # a program may print its environment into its log
 
 _guard = Guard()
 
@@ -30,9 +31,8 @@ class Launch:
     last_words: bytes | None = None  # after printing this, the program has nothing left to do
 
     def environment(self) -> dict[str, str]:
-        return {
-            name: text for name, text in os.environ.items() if name not in self.unset
-        } | self.env
+        hidden = (*self.unset, *SECRETS)
+        return {name: text for name, text in os.environ.items() if name not in hidden} | self.env
 
     def shell_command(self) -> str:
         settings = [f"{name}={shlex.quote(text)}" for name, text in self.env.items()]

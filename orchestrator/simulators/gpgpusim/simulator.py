@@ -60,7 +60,7 @@ class GpgpusimSimulator(Simulator):
         self.targets = ["ips", "power_w"] if sweep.power else ["ips"]
         if any(integer(sweep.fixed, cap, 0) or cap in sweep.raw.values() for cap in _CAPS):
             self.usable.append(Outcome.LIMIT)
-        self.notes = list(dict.fromkeys(n for b in self._builds.values() for n in b.sweep.notes))
+        self.notes += list(dict.fromkeys(n for b in self._builds.values() for n in b.sweep.notes))
 
     def identity(self, benchmark: str) -> dict[str, str]:
         builds = self._builds.values()
@@ -147,6 +147,7 @@ class GpgpusimSimulator(Simulator):
         self._traces[spec.name] = trace_digests(Path(spec.trace)) if spec.trace else {}
         self._workloads[spec.name] = Workload(spec, self._spec, folder, space, outputs)
         self.outputs |= self._workloads[spec.name].outputs
+        self.notes += self._workloads[spec.name].notes
 
     def _check_names(self, space: Space, in_arguments: Collection[str]) -> None:
         for name in set(self._spec.metrics) & set(_STANDARD_METRICS):

@@ -1,9 +1,13 @@
 """Scheduling, with no cluster and no database."""
 
 from collections import Counter
+from types import SimpleNamespace
 
+from warpsweep.campaign.cluster_spec import ClusterSpec
+from warpsweep.clusters.link import Left
 from warpsweep.driver import health
-from warpsweep.driver.board import Board, Host, Lane
+from warpsweep.driver.board import Board, Flight, Host, Lane
+from warpsweep.driver.fleet import Fleet
 from warpsweep.driver.retries import History
 from warpsweep.sql.plan import PlannedRun
 from warpsweep.workers.job import Outcome, Result
@@ -84,9 +88,49 @@ def test_a_host_is_set_aside_only_if_another_succeeds():
     bad, good = host("bad", slots=8), host("good", slots=0)
     state = board([lane(1)], bad, good)
     for flight in state.assign(0):
-        health.note_attempt(bad, flight, Result(Outcome.CRASHED), 0)
+        health.note_attempt(bad, flight, Result(Outcome.CRASHED), False, 0)
     state.lanes[1].counts["ok"] = 1
     assert health.set_aside_if_failing(state, bad, 0) == []
     good.successes = 1
     assert len(health.set_aside_if_failing(state, bad, 0)) == 8
     assert state.ready_hosts() == [good]
+
+
+def test_a_retry_that_waits_for_another_host_does_not_idle_its_own():
+    waiting = lane(1, runs=1)
+    waiting.counts["pending"] = 5000
+    state = board([waiting], host("a"), host("busy", slots=1))
+    state.hosts["busy"].flights["other"] = Flight("other", None, "busy", 0, 60, 0)
+    state.histories[1000] = History(last_host="a")
+    assert not waiting.wants_more(48)
+    assert state.assign(0) == []
+    assert waiting.wants_more(48)
+
+
+def test_a_design_too_slow_for_any_job_holds_up_no_other():
+    mixed = lane(1, runs=3, seconds=10)
+    for _ in range(9):
+        mixed.estimates.observe({"n": 0}, 5000, None)
+        mixed.estimates.observe({"n": 1}, 10, None)
+        mixed.estimates.observe({"n": 2}, 10, None)
+    state = board([mixed], host(ends_at=600, lifetime_s=600))
+    health.review_walltime(state, mixed)
+    assert ([flight.run.id for flight in state.assign(0)], mixed.halted) == ([1001, 1002], None)
+    mixed.counts["running"] = 0
+    health.review_walltime(state, mixed)
+    assert "1 runs of b1 would outlast the walltime" in mixed.halted
+
+
+def test_a_lost_host_is_waited_for_until_a_slot_is_idle_and_not_for_ever():
+    far, near = host("far", slots=1), host("near", slots=1)
+    state = board([lane(1)], far, near)
+    link = SimpleNamespace(access=SimpleNamespace(outlives_driver=True, expected_hosts=2))
+    fleet = Fleet(state, link, [], None, ClusterSpec(), print)
+    state.assign(0)
+    fleet.handle(Left("far"), 1)
+    assert fleet.tend(5000, is_leaving=False) == []
+    state.land(*near.flights)
+    assert [(f.host, r.outcome) for f, r in fleet.tend(5001, is_leaving=False)] == [("far", "lost")]
+    fleet.handle(Left("near"), 5002)
+    assert fleet.dead_end(6000) is None
+    assert "no host has been ready for 6 h" in fleet.dead_end(30_000)

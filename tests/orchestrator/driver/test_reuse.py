@@ -1,0 +1,47 @@
+"""What is run again, and what is not."""
+
+from tests.support.cli import wait_until
+
+
+def test_two_campaigns_at_once_simulate_a_shared_run_once(toy, cli, db_location):
+    cli.env["WARPSWEEP_DB"] = db_location
+    toy.hold()
+    drivers = []
+    for name in ("first", "second"):
+        drivers.append(cli.start("run", toy.campaign(6, name=name), "--workers", 3, "--no-train"))
+        toy.wait_for_starts(3 * len(drivers))
+    toy.release()
+    assert [driver.wait() for driver in drivers] == [0, 0]
+    assert toy.starts() == dict.fromkeys(range(1, 7), 1)
+    assert len(cli.rows("SELECT * FROM results WHERE outcome = 'ok'")) == 12
+
+
+def test_raising_the_time_limit_fills_the_hole_that_timeouts_left(toy, cli):
+    def run(timeout):
+        file = toy.folder / toy.campaign(1000, timeout=timeout)
+        file.write_text(file.read_text().replace('method = "grid"', "runs = 3"))
+        cli("run", file, "--no-train")
+        status = cli.json("status", "toy")
+        return status["ok"], status["failed"]
+
+    toy.hook('mkdir "slow" 2>/dev/null && touch "slow/$1"; [ ! -e "slow/$1" ] || sleep 100')
+    assert run(timeout=0.7) == (3, 1)
+    toy.hook("")
+    assert run(timeout=0.7) == (3, 1)
+    assert run(timeout=60) == (4, 0)
+
+
+def test_planning_anew_ends_the_simulations_of_the_old_plan(toy, cli):
+    cluster = f'[cluster]\nslots = 2\nworkdir = "{toy.folder}/work"'
+    cli("cluster", "up", toy.campaign(9, cluster))
+    toy.hold()
+    driver = cli.start("run", "toy.toml", "--no-train")
+    toy.wait_for_starts(2)
+    driver.kill()
+    driver.wait()
+    old = set(toy.simulators())
+    driver = cli.start("run", toy.campaign(3, cluster), "--no-train")
+    wait_until(lambda: not old & set(toy.simulators()))
+    toy.release()
+    assert driver.wait() == 0
+    toy.assert_complete()
