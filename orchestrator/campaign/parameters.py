@@ -77,19 +77,27 @@ def build_parameter(name: str, spec: ParameterSpec) -> Parameter:
         raise InputError(f"it has over {MAX_VALUES:,} values; give fewer")
     quantities = [units.split(value) for value in written]
     is_text = knob.categorical if knob else not all(quantities) and not spec.unit
+    is_text |= not (knob or spec.option or spec.unit) and _are_labels(written)
     if spec.values and (is_text or (isinstance(written[0], bool) and not spec.option)):
         texts = (str(value).lower() if isinstance(value, bool) else str(value) for value in written)
         return Parameter(name, tuple(dict.fromkeys(texts)), option=spec.option)
     unit = spec.unit and units.known_unit(spec.unit)
     if knob and unit not in (None, knob.unit):
         raise InputError(f'its unit is fixed; write any other with each value, as in "1 {unit}"')
-    unit_written = next((q[1] for q in quantities if q and q[1]), None)
+    unit_written = units.smallest([q[1] for q in quantities if q and q[1]])
     if spec.option and unit_written and not unit:
         raise InputError(f'say which unit {spec.option} takes, as in unit = "B"')
     unit = knob.unit if knob else unit or unit_written
     numbers = [units.to_number(value, unit) for value in written]
     values = numbers if spec.values else _range(numbers[0], numbers[1], spec, unit)
     return Parameter(name, tuple(sorted(set(values))), unit, spec.option)
+
+
+def _are_labels(written: Sequence[object]) -> bool:
+    """Quoted digits that would not survive as numbers, such as "1.10" or "007"."""
+    read = [units.split(value) if isinstance(value, str) else None for value in written]
+    plain = [units.to_text(q[0]) for q in read if q and not q[1]]
+    return len(plain) == len(written) and plain != list(written)
 
 
 def _range(low: float, high: float, spec: ParameterSpec, unit: str | None) -> Sequence[float]:

@@ -63,6 +63,8 @@ def _details(report: Mapping[str, Any]) -> str:
         state += f", about {duration(report['seconds_left'])} left"
     if state == "abandoned":
         state += " by its driver; `warpsweep resume` goes on"
+    if report["unattended"]:
+        state += f". Of the pending runs, {report['unattended']} had started and may be going on"
     rows = [
         [
             name,
@@ -156,7 +158,7 @@ def retry(
         if keys:
             campaigns.change(connection, stored.id, state="stopped", message=None)
     next_step = f"; `{command_for('resume', name, database)}` runs them" if keys else ""
-    out(f"{len(keys)} runs are queued again{next_step}")
+    out(f"Runs queued again: {len(keys)}{next_step}")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -6,13 +6,14 @@ import shlex
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from warpsweep.campaign.campaign import HOLDOUT, TRAIN, Campaign
 from warpsweep.campaign.parameters import at
 from warpsweep.campaign.reading import read_campaign
 from warpsweep.campaign.spec import CampaignSpec
 from warpsweep.clusters.access import require_usable
-from warpsweep.console import cell, out, say, table
+from warpsweep.console import cell, out, say, table, warn
 from warpsweep.driver import registry, session
 from warpsweep.driver.trial import TRIAL_CYCLES, run_here, shortened
 from warpsweep.errors import InputError
@@ -48,10 +49,16 @@ def show_plan(spec: CampaignSpec, db: str, file: Path) -> None:
         return sum(n for (i, *kinds), n in tally.items() if i == owner and {*kinds} & {*wanted})
 
     columns = [(TRAIN,), (HOLDOUT,), ("ok", "failed", "skipped"), ("pending", "running")]
-    rows = [[b.name, *(count(b.id, wanted) for wanted in columns)] for b in benchmarks]
+    rows: list[list[Any]] = [
+        [b.name, *(count(b.id, wanted) for wanted in columns)] for b in benchmarks
+    ]
     out("\n" + table(["benchmark", "training", "holdout", "finished", "to run"], rows))
     if spec.is_paced:
         out("These are its first runs. The rest are planned as results arrive.")
+    asked = (spec.sampling.runs or 0, spec.sampling.holdout)
+    for name, training, holdout, *_ in [] if spec.is_paced else rows:
+        if any(int(got) < wanted for got, wanted in zip((training, holdout), asked, strict=True)):
+            warn(f"the space has too few designs for the runs and holdout asked for {name}")
     for name, runs in itertools.islice(((n, r) for n, r in waiting.items() if r), 1):
         out(f"\nThe first runs of {name}:")
         out(table(["role", *runs[0].parameters], [[r.role, *r.parameters.values()] for r in runs]))
@@ -79,7 +86,8 @@ def _describe(campaign: Campaign, notes: list[str]) -> None:
     space, sampling = campaign.space, campaign.spec.sampling
     out(
         f"{campaign.name}: {sampling.method} sampling, seed {sampling.seed}, of {space.size:,} "
-        f"designs, {campaign.simulator.source} by {campaign.spec.simulator.kind}"
+        f"designs{' before constraints' * bool(space.constraints)}, "
+        f"{campaign.simulator.source} by {campaign.spec.simulator.kind}"
     )
     rows = [[p.name, _values(p), cell(campaign.baseline[p.name]), p.option or ""] for p in space]
     out(table(["parameter", "values", "baseline", ""], rows))
@@ -111,9 +119,9 @@ def _try(campaign: Campaign, benchmark: str, change: Design, seconds: float) -> 
         shutil.rmtree(directory, ignore_errors=True)
         return True
     out(f"{label}: {'cannot start' if result.host_fault else result.outcome}: {result.reason}")
-    if result.log_tail:
-        ending = "\n".join(f"  | {line}" for line in result.log_tail.splitlines()[-8:])
-        out(f"{ending}\n  at {describe(design)}\n  its files are in {directory}")
+    if not result.host_fault:
+        ending = "".join(f"  | {line}\n" for line in result.log_tail.splitlines()[-8:])
+        out(f"{ending}  at {describe(design)}\n  its files are in {directory}")
     else:
         shutil.rmtree(directory, ignore_errors=True)
     return False

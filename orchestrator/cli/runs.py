@@ -98,7 +98,8 @@ def logs(
         chosen = tries[(attempt or 0) - 1]
         with fetched_log(database, stored, chosen) as path:
             if path is None:
-                warn(f"the log was not kept, or {chosen.host} is out of reach; this is its end")
+                cause = f"cannot be read from {chosen.host}" if chosen.log_path else "was not kept"
+                warn(f"the log {cause}; this is its end")
                 return out(chosen.log_tail or "")
             sys.stdout.writelines(chunk[1:] for chunk in chunks(path))
     return None

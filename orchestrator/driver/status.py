@@ -55,6 +55,7 @@ def status(connection: Connection, stored: StoredCampaign) -> dict[str, Any]:
         "state": "abandoned" if stored.state == "running" and not is_driven else stored.state,
         "message": stored.message,
         "driver": {"host": stored.driver_host, "pid": stored.driver_pid} if is_driven else None,
+        "unattended": 0 if is_driven else overall["running"],
         "seconds_left": progress.get("seconds_left"),
         "hosts": progress.get("hosts", []),
         "benchmarks": benchmarks,
@@ -101,8 +102,11 @@ def shortfalls(connection: Connection, stored: StoredCampaign) -> list[str]:
     for benchmark in campaigns.benchmarks(connection, stored.id):
         got, wanted = tally[benchmark.id, "train", "ok"], sampling["runs"]
         if got < wanted:
+            from warpsweep.driver.planner import too_many_failures  # `status` need not load it
+
+            gave_up = too_many_failures(tally[benchmark.id, "train", "failed"], wanted)
+            cause = "too many failed" if gave_up else "no other design is left that can run it"
             found.append(
-                f"{benchmark.name} has {got} of the {wanted} training runs asked for: no untried "
-                "design is left that can run it, or too many runs failed"
+                f"{benchmark.name} has {got} of the {wanted} training runs asked for: {cause}"
             )
     return found

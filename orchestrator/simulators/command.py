@@ -27,6 +27,12 @@ class CommandSimulator(Simulator):
                     f"space.parameters.{parameter.name}: option is for GPGPU-Sim; "
                     f"put {{{parameter.name}}} in the command instead"
                 )
+            declared = campaign.space.parameters.get(parameter.name)
+            if parameter.unit and declared and not declared.unit:
+                self.notes.append(
+                    f"{{{parameter.name}}} is filled in as a bare number of {parameter.unit}; "
+                    f'write it as {{ values = [...], unit = "{parameter.unit}" }} to say which unit'
+                )
         self._templates, in_files = {}, set()
         for name, path in spec.templates.items():
             with at(f"simulator.templates.{name}"):

@@ -28,6 +28,10 @@ def known_unit(text: str) -> str:
     raise InputError(f"{text!r} is not a unit; {suggestion(text, _UNITS)}")
 
 
+def smallest(names: list[str]) -> str | None:
+    return min(names, key=lambda unit: _FAMILIES[_UNITS[unit]][unit], default=None)
+
+
 def split(raw: object) -> tuple[int | float, str | None] | None:
     """The number and unit in `raw`, or None if it is some other text."""
     if isinstance(raw, int):

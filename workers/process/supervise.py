@@ -61,7 +61,7 @@ def supervise(
     # An aborting simulator would dump gigabytes; children inherit the limit.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     _guard.start()
-    kills_before = oom_kills()
+    kills_before, started = oom_kills(), time.monotonic()
     with (
         log.open("wb", buffering=0) as sink,
         subprocess.Popen(
@@ -74,7 +74,7 @@ def supervise(
             start_new_session=True,
         ) as process,
     ):
-        watch = _Watch(process, sink, cancel, time_limit_s, launch.last_words)
+        watch = _Watch(process, sink, cancel, started, time_limit_s, launch.last_words)
         try:
             _guard.watch(process.pid)
             watch.follow()
@@ -108,6 +108,7 @@ class _Watch:
         process: subprocess.Popen[bytes],
         sink: BinaryIO,
         cancel: threading.Event,
+        started: float,
         time_limit_s: float,
         last_words: bytes | None,
     ) -> None:
@@ -115,7 +116,7 @@ class _Watch:
         self._pid, self._pipe = process.pid, process.stdout.fileno()
         self._sink, self._cancel, self._last_words = sink, cancel, last_words
         self._limit_s = time_limit_s
-        self._started = time.monotonic()
+        self._started = started
         self._open = True
         self._poll = select.poll()
         self._poll.register(self._pipe, select.POLLIN)

@@ -54,10 +54,12 @@ class Cache:
     def resized(self, kilobytes: float, ways: int | None) -> Self:
         """With free ways: the most power-of-two sets that leave at least the present ways."""
         lines, size = kilobytes * 1024 / self.line_bytes, f"{to_text(kilobytes)} KB"
-        if not 1 <= lines <= MAX_LINES or lines % 1:
+        if lines > MAX_LINES:
+            raise InputError(f"{size} is over {MAX_LINES:,} lines; a bare number here is in KB")
+        if lines < 1 or lines % 1:
             raise InputError(
-                f"{size} is not a whole number of {self.line_bytes}-byte lines from 1 to "
-                f"{MAX_LINES:,}; choose a multiple of {self.line_bytes / 1024:g} KB"
+                f"{size} is not a whole number of {self.line_bytes}-byte lines; "
+                f"choose a multiple of {self.line_bytes / 1024:g} KB"
             )
         if ways is None:
             sets = 1

@@ -19,6 +19,7 @@ _RENAMED = {
     "-gpgpu_cache:dl1PreShared": "-gpgpu_cache:dl1PrefShared",
 }
 _OTHER_NAME = _RENAMED | {new: old for old, new in _RENAMED.items()}
+_SCHEDULERS = ("lrr", "gto", "rrr", "old", "two_level_active", "warp_limiting")
 _TOKEN = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _OPTION = re.compile(r"-[A-Za-z]\S*")
 
@@ -68,9 +69,9 @@ class Vocabulary:
     """The options of a build, read from the strings in its binaries."""
 
     def __init__(self, binaries: Iterable[Path], root: Path) -> None:
-        self._root = root
+        self._root, self._binaries = root, [path for path in binaries if path.stat().st_size]
         self._names: set[str] = set()
-        for path in (path for path in binaries if path.stat().st_size):
+        for path in self._binaries:
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                 found = re.findall(rb"-[A-Za-z][\w:]{2,80}(?=\0|%[du]\0)", data)
             self._names.update(name.decode() for name in found)
@@ -86,6 +87,15 @@ class Vocabulary:
         # A stripped or wrapped library says nothing, so go by the release.
         since = (4, 2) if "wattch" in option else (4, 0)
         return option not in _OTHER_NAME or (option in _RENAMED) == (self._version < since)
+
+    def require_scheduler(self, text: str) -> None:
+        """The simulator takes any text that holds a scheduler's name for that scheduler."""
+        name = text.partition(":")[0]
+        if name in _SCHEDULERS or any(
+            f"{name}\0".encode() in p.read_bytes() for p in self._binaries
+        ):
+            return
+        raise InputError(f"the simulator has no scheduler {name}; {suggestion(name, _SCHEDULERS)}")
 
     def spelling(self, option: str) -> str:
         """The name by which this build knows an option."""

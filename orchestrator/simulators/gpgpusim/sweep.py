@@ -161,6 +161,8 @@ class Sweep:
         for values in tries:
             with at(f"space.parameters: {describe(values)}" if values else "simulator"):
                 tried = self.configure(values)
+                if scheduler := tried.changed.get(OPTION_OF["scheduler"]):
+                    self._vocabulary.require_scheduler(scheduler)
                 traps.check_limits(tried.options, tried.changed, 64 if self._is_version_4 else 48)
 
     def _combinations(self, names: tuple[str, ...]) -> Iterator[Design]:

@@ -57,7 +57,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("ips={ways}", "ips={wayz}", "did you mean ways?"),
         ("ways >= 2", "ways > 4", "no design meets 'ways > 4'"),
         ("[1, 2, 4]", "{ min = 1, max = 1e12 }", "over 100,000 values"),
-        ("[1, 2, 4]", '["2 KB", "2 MHz"]', "is a frequency, not a size"),
+        ("[1, 2, 4]", '["2 KB", "2 MHz"]', "is a size, not a frequency"),
         ("[1, 2, 4]", "[]", "space.parameters.ways"),
     ],
 )
@@ -89,3 +89,18 @@ def test_every_starter_and_example_is_a_valid_file(monkeypatch):
     for variable in ("GPGPUSIM_ROOT", "ACCELSIM_ROOT"):
         monkeypatch.setenv(variable, "/somewhere")
     assert all(read_campaign(path).benchmarks for path in paths)
+
+
+@pytest.mark.parametrize(
+    ("written", "values", "unit"),
+    [
+        ('["1 MB", "512 KB"]', (512, 1024), "KB"),
+        ('["16", "2"]', (2, 16), None),
+        ('["1.10", "1.1", "010"]', ("1.10", "1.1", "010"), None),
+    ],
+)
+def test_values_are_neither_merged_nor_rescaled_unannounced(tmp_path, written, values, unit):
+    campaign = prepare(tmp_path, GOOD.replace("[1, 2, 4]", written).replace('"ways >= 2"', ""))
+    ways = campaign.space.parameters["ways"]
+    assert (ways.values, ways.unit) == (values, unit)
+    assert len(campaign.simulator.notes) == bool(unit)
