@@ -56,8 +56,9 @@ def section(material: Material) -> Section | None:
 def _answer(answer: Answer, groups: list[str], number: int) -> Iterator[Part]:
     question, trials = answer["question"], answer["trials"] or {}
     basis = "Every design listed was run" if trials else "These are predictions"
-    yield f"To {tables.wording(question)}. {basis}. {' '.join(f'{n}.' for n in answer['notes'])}"
-    yield from (Note(f"{warning}.") for warning in answer["warnings"])
+    notes = "".join(f" Note that {note}." for note in answer["notes"])
+    yield f"To {tables.wording(question)}. {basis}.{notes}"
+    yield from (Note(f"Warning: {warning}.") for warning in answer["warnings"])
     goals, drawn = [*question["maximize"], *question["minimize"]], groups[: canvas.MOST_PANELS]
     if len(goals) > 1:
         fronts = {group: answer["designs"][group] for group in drawn}
