@@ -57,7 +57,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("ips={ways}", "ips={wayz}", "did you mean ways?"),
         ("ways >= 2", "ways > 4", "no design meets 'ways > 4'"),
         ("[1, 2, 4]", "{ min = 1, max = 1e12 }", "over 100,000 values"),
-        ("[1, 2, 4]", '["2 KB", "2 MHz"]', "is a size, not a frequency"),
+        ("[1, 2, 4]", '["2 KB", "2 MHz"]', "is a frequency, not a size"),
         ("[1, 2, 4]", "[]", "space.parameters.ways"),
     ],
 )

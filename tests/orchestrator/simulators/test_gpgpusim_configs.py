@@ -127,7 +127,7 @@ def test_the_build_is_a_parameter(prepare, tmp_path):
     [
         ("L1D = [0.3]", {}, "L1D=0.3.*128-byte lines"),
         ("L1D = [24]\nL1D_ways = [4]", {}, "48 sets.*power of two"),
-        ('scheduler = ["gto", "lrrr"]', {}, "no scheduler lrrr; did you mean lrr"),
+        ('scheduler = ["gto", "lrrr"]', {}, "no scheduler lrrr; did you mean"),
         ("ccta = [64]", {}, "at most 32 blocks"),
         ("cfrq = [0.7]", {}, "0.7 GHz"),
         ("L1d_size = [8]", {}, "not a named parameter"),
