@@ -1,7 +1,7 @@
 """Power measured across clocks, with each application's utilisation at one reference clock."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from warpsweep.models.errors import ModelInputError
 
 CLOCKS = ["core_mhz", "mem_mhz"]
 FEWEST_GROUPS = 3
+UNSTATED_MHZ = 1.0  # stands for a clock that was left alone and not recorded; it is never shown
 
 Mask = NDArray[np.bool_]
 # From rows of core clock, memory clock and utilisations to watts.
@@ -28,14 +29,18 @@ class Measurements:
     application: NDArray[np.str_]
     group: NDArray[np.str_]
     counters: tuple[str, ...]
+    unstated: tuple[str, ...] = ()  # the clocks that the table does not give
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, counters: Sequence[str]) -> Self:
         """`table` has the clocks, `power_w`, `application`, `group` and the counters.
 
-        A row may hold only power, or only counters.
+        A row may hold only power, or only counters. One of the clocks may be lacking.
         """
+        unstated = tuple(c for c in CLOCKS if c not in table or table[c].isna().all())
+        table = table.assign(**dict.fromkeys(unstated, UNSTATED_MHZ))
         reference = at_reference(table, counters)
+        _refuse_missing_marks(reference)
         table = table[table["power_w"].notna()]
         require_positive(table, [*CLOCKS, "power_w"])
         reference = reference.loc[table["application"]]
@@ -45,11 +50,12 @@ class Measurements:
             table["application"].to_numpy(dtype=str),
             table["group"].to_numpy(dtype=str),
             tuple(counters),
+            unstated,
         )
 
     def __getitem__(self, rows: Mask) -> Self:
-        arrays = self.inputs[rows], self.watts[rows], self.application[rows], self.group[rows]
-        return type(self)(*arrays, self.counters)
+        arrays = ("inputs", "watts", "application", "group")
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 
     def groups(self) -> NDArray[np.str_]:
         return np.unique(self.group)
@@ -82,11 +88,39 @@ def require_positive(table: pd.DataFrame, columns: Sequence[str]) -> None:
             )
 
 
+def require_not_negative(reference: pd.DataFrame) -> None:
+    for name, counter in reference.items():
+        if (counter < 0).any():
+            raise ModelInputError(
+                f"{name} is {counter.min():g} for {counter.idxmin()}, and cannot be below zero; "
+                f"fill in its real value, or leave the column out with --ignore {name}"
+            )
+
+
+def _refuse_missing_marks(reference: pd.DataFrame) -> None:
+    """A counter may be signed, but a lone -1 or -999 marks one that was not read."""
+    for name, counter in reference.items():
+        below = counter[counter < 0].unique()
+        if str(name).endswith("_util") or (len(below) == 1 and not below[0] % 1):
+            require_not_negative(reference[[name]])
+
+
 def at_reference(table: pd.DataFrame, counters: Sequence[str]) -> pd.DataFrame:
     """Each application's counters at the highest clocks at which it has them all.
 
     Counters taken at any other clock would tell a model how the application behaves there.
     """
+    rows = _reference_rows(table, counters)
+    return pd.DataFrame(rows.groupby("application", sort=False)[list(counters)].median())
+
+
+def reference_clocks(table: pd.DataFrame, counters: Sequence[str]) -> pd.DataFrame:
+    """The clocks of those counters, empty where the table does not give them."""
+    rows = _reference_rows(table, counters).drop_duplicates("application")
+    return rows.set_index("application").reindex(columns=CLOCKS)
+
+
+def _reference_rows(table: pd.DataFrame, counters: Sequence[str]) -> pd.DataFrame:
     known = np.isfinite(table[list(counters)].astype(float))
     whole = table[known.all(axis=1)]
     for name in table["application"][~table["application"].isin(whole["application"])]:
@@ -98,4 +132,4 @@ def at_reference(table: pd.DataFrame, counters: Sequence[str]) -> pd.DataFrame:
     for clock in (clock for clock in CLOCKS if clock in whole):
         speed = whole[clock].fillna(0)
         whole = whole[speed == speed.groupby(whole["application"]).transform("max")]
-    return pd.DataFrame(whole.groupby("application", sort=False)[list(counters)].median())
+    return pd.DataFrame(whole)

@@ -21,7 +21,8 @@ def errors_pct(data: Measurements, predicted: pd.DataFrame) -> pd.DataFrame:
 def summarise(data: Measurements, errors: "pd.Series[float]") -> dict[str, Any]:
     clocks = data.inputs[errors.index, :2]
     counts, _ = np.histogram(errors, _BINS)
-    by_clocks = errors.groupby([clocks[:, 0], clocks[:, 1]]).mean()
+    means = errors.groupby([clocks[:, 0], clocks[:, 1]]).mean()
+    by_clocks = means.rename_axis(CLOCKS).reset_index(name="mae_pct")
     return {
         "mae_pct": float(errors.mean()),
         "median_pct": float(errors.median()),
@@ -34,7 +35,7 @@ def summarise(data: Measurements, errors: "pd.Series[float]") -> dict[str, Any]:
             )
         ],
         "by_application": errors.groupby(data.application[errors.index]).mean().to_dict(),
-        "by_clocks": by_clocks.rename_axis(CLOCKS).reset_index(name="mae_pct").to_dict("records"),
+        "by_clocks": by_clocks.assign(**dict.fromkeys(data.unstated)).to_dict("records"),
     }
 
 

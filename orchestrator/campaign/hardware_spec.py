@@ -7,14 +7,11 @@ from pydantic import Field, field_validator, model_validator
 
 from warpsweep.campaign.fields import Command, Expanded, Name, Regex, Seconds, Section, keyword
 
-# The first number that does not belong to a word, a date or a time of day.
-ANY_NUMBER = r"(?<![\w.:/-])(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)(?![\d.:/-])"
-
 
 class MeterSpec(Section):
     kind: Literal["nvml", "rapl", "external"] = "external"
     command: Command | None = None
-    pattern: Regex = ANY_NUMBER
+    pattern: Regex | None = None
     unit: Literal["W", "mW", "uW", "kW", "J", "mJ", "uJ", "Wh", "kWh"] = "W"
     wraps_at: Annotated[float, Field(gt=0)] | None = None
 
@@ -25,8 +22,8 @@ class MeterSpec(Section):
 
     @field_validator("pattern")
     @classmethod
-    def _has_group(cls, pattern: str) -> str:
-        if not re.compile(pattern).groups:
+    def _has_group(cls, pattern: str | None) -> str | None:
+        if pattern is not None and not re.compile(pattern).groups:
             raise ValueError(rf"'{pattern}' has no group; bracket the reading, as in '(\S+) W'")
         return pattern
 

@@ -1,5 +1,6 @@
 """Training from the command line: the models, what they say, and the report."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -103,11 +104,16 @@ def _why_skipped(result: Trained) -> str:
 
 
 def _announce(done: Sequence[Trained], prefix: str = "") -> None:
+    alike: dict[str, list[Trained]] = {}
     for result in done:
         if result.action == "skipped":
-            say(f"note: {_why_skipped(result)}")
+            cause = re.sub(r"\d", "", str(result.detail).replace(result.target, ""))
+            alike.setdefault(cause, []).append(result)
         elif result.warning:
             warn(prefix + result.warning)
+    for first, *rest in alike.values():
+        more = f" (and {len(rest)} more like it)" if rest else ""
+        say(f"note: {_why_skipped(first)}{more}")
 
 
 def _refresh_report(database: Database, name: str, done: Sequence[Trained]) -> None:

@@ -1,10 +1,11 @@
 """Commands that measure, predict and cap power."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from warpsweep.cli.modelling import PANEL
 from warpsweep.cli.options import DEFAULT_DB, Db, Json
 from warpsweep.cli.power_options import (
     Application,
@@ -25,14 +26,10 @@ from warpsweep.cli.power_options import (
 )
 from warpsweep.console import out, out_json, warn
 from warpsweep.errors import InputError
-from warpsweep.tables import Format, write_table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 app = typer.Typer()
-power = typer.Typer(no_args_is_help=True, help="Predict, cap and compare power across clocks.")
-app.add_typer(power, name="power", rich_help_panel="Model and explain")
+power = typer.Typer(no_args_is_help=True, help="Predict and cap power across clocks.")
+app.add_typer(power, name="power", rich_help_panel=PANEL)
 
 
 @power.command()
@@ -96,12 +93,14 @@ def predict(
 
     from warpsweep.power.columns import Columns
     from warpsweep.power.deciding import prepare
+    from warpsweep.power.output import require_free, write
 
+    require_free(path, [table, apps, db])
     columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
     advisor, wanted = prepare(table, apps, columns, by_kernel, db)
     clocks = advisor.clock_pairs(core or (), memory or ())
     rows = pd.concat([advisor.predict(application, clocks) for application in wanted])
-    _write(rows, output, path, as_json, "csv")
+    write(rows, output, path, as_json, "csv")
 
 
 @power.command()
@@ -130,7 +129,9 @@ def cap(
 
     from warpsweep.power.columns import Columns
     from warpsweep.power.deciding import prepare
+    from warpsweep.power.output import require_free, write
 
+    require_free(path, [table, apps, db])
     columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
     advisor, wanted = prepare(table, apps, columns, by_kernel, db)
     clocks = advisor.clock_pairs(core or (), memory or ()) if core or memory else None
@@ -140,7 +141,7 @@ def cap(
             f"for {unfit} of {len(rows)}, no clocks stay under {watts:g} W at {100 * level:g}% "
             "confidence; those rows give the clocks of least power"
         )
-    _write(rows, output, path, as_json)
+    write(rows, output, path, as_json)
 
 
 @power.command()
@@ -165,7 +166,9 @@ def best(
 
     from warpsweep.power import deciding, greenness, sources
     from warpsweep.power.columns import Columns
+    from warpsweep.power.output import require_free, write
 
+    require_free(path, [table, apps, db])
     columns = Columns(target, group, counters=counters or (), ignore=ignore or ())
     if apps:
         advisor, wanted = deciding.prepare(table, apps, columns, by_kernel, db)
@@ -173,10 +176,12 @@ def best(
     else:
         source = sources.read_source(table, columns, db)
         rows, origin = greenness.timed_rows(source), source.source
-    _write(greenness.best_clocks(rows, origin), output, path, as_json)
+    chosen = greenness.best_clocks(rows, origin)
+    greenness.warn_of_lower_baselines(rows)
+    write(chosen, output, path, as_json)
 
 
-@power.command()
+@app.command(rich_help_panel=PANEL)
 def compare(
     tables: Annotated[
         list[str],
@@ -194,12 +199,14 @@ def compare(
     """Compare devices and clocks, task by task, and mark the greenest."""
     from warpsweep.power import greenness, sources
     from warpsweep.power.columns import Columns
+    from warpsweep.power.output import require_free, write
 
+    require_free(path, [*tables, db])
     read = [sources.read_source(table, Columns(target), db) for table in tables]
     rows = greenness.compare(read, reference)
     if lacking := rows["time_ratio"].isna().sum():
         warn(f"{lacking} rows have no ratios, since the reference device never ran their task")
-    _write(rows, output, path, as_json)
+    write(rows, output, path, as_json)
 
 
 @power.command("import")
@@ -219,12 +226,15 @@ def import_profiles(
     """Turn output of ncu, nvprof, nvidia-smi or a simulator into a row of utilisations."""
     if append and not path:
         raise InputError("--append needs the table to add to; give --out")
-    if path and path.resolve() in [file.resolve() for file in files]:
-        raise InputError(f"--out would overwrite {path}; give another name")
+    from warpsweep.power.output import require_apart, require_free, write
     from warpsweep.power.profiles import appended, profile_table
 
+    if append:
+        require_apart(path, [*files, config])
+    else:
+        require_free(path, [*files, config], "add to it with --append, ")
     rows = profile_table(files, name, by_kernel, gpu, config)
-    _write(appended(path, rows) if append and path else rows, output, path, as_json, "csv")
+    write(appended(path, rows) if append and path else rows, output, path, as_json, "csv")
 
 
 @power.command()
@@ -234,15 +244,3 @@ def reset() -> None:
 
     restored = restore_abandoned()
     out(f"Restored the clocks of {', '.join(restored)}" if restored else "No clocks were left set")
-
-
-def _write(
-    rows: "pd.DataFrame",
-    output: Format | None,
-    path: Path | None,
-    as_json: bool,
-    usual: Format = "table",
-) -> None:
-    if "extrapolated" in rows and (beyond := {*" ".join(rows["extrapolated"]).split()}):
-        warn(f"beyond what was measured, so less sure than stated: {', '.join(sorted(beyond))}")
-    write_table(rows, "json" if as_json else output or (None if path else usual), path)

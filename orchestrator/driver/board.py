@@ -109,6 +109,7 @@ class Lane:
 class Board:
     lanes: dict[int, Lane]
     most_at_once: float = math.inf
+    most_per_host: int | None = None
     hosts: dict[str, Host] = field(default_factory=dict)
     flights: dict[str, Flight] = field(default_factory=dict)
     histories: dict[int, History] = field(default_factory=dict)

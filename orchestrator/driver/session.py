@@ -110,6 +110,8 @@ def _run(tenure: Tenure, campaign: Campaign, stored: StoredCampaign, options: Op
     ledger = Ledger(campaign, tenure, warn, steering.role)
     before = ledger.board.counts()
     ledger.board.most_at_once = options.workers or ledger.board.most_at_once
+    if stored.source == "measured":  # a second run would only wait for the device
+        ledger.board.most_per_host = 1
     if not steering.begin(ledger, tenure):
         return Ended(*steering.end("finished", None), 0)
     folder = work_folder(database)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from warpsweep.console import cell
 from warpsweep.console import table as aligned
 from warpsweep.errors import InputError, suggestion
 from warpsweep.models.power import evaluation, scores
@@ -76,7 +77,9 @@ def describe(found: dict[str, Any]) -> str:
         for b in own["distribution"]
     ]
     by_application = sorted(own["by_application"].items(), key=lambda item: -item[1])
-    grid = pd.DataFrame(own["by_clocks"]).pivot_table("mae_pct", "core_mhz", "mem_mhz").round(1)
+    by_clocks = pd.DataFrame(own["by_clocks"]).astype(object)
+    by_clocks = by_clocks.where(by_clocks.notna(), "any").astype({"mae_pct": float})
+    grid = by_clocks.pivot_table("mae_pct", "core_mhz", "mem_mhz").round(1)
     grid_rows = grid.astype(object).where(grid.notna(), None).itertuples(name=None)
     parts = [
         f"Error in % on {found['rows']:,} rows of {found['groups']} groups, "
@@ -84,7 +87,7 @@ def describe(found: dict[str, Any]) -> str:
         aligned(["learner", "mean", "median", "90th", "max", "Tukey's HSD against it"], ranked),
         f"The errors of {default}: {', '.join(bins)}",
         aligned(["application", "mean"], [(name, round(e, 1)) for name, e in by_application]),
-        aligned(["core \\ memory MHz", *(f"{clock:g}" for clock in grid)], grid_rows),
+        aligned(["core \\ memory MHz", *map(cell, grid)], grid_rows),
     ]
     return "\n\n".join([*parts, *([_caps(found["caps"])] if "caps" in found else [])])
 

@@ -1,7 +1,8 @@
 """Finds the clocks, the power, the time, the applications and the counters in a user's table."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,16 @@ class Columns:
     split: str | None = None
     counters: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    trained_on: str | None = None  # the table that the counters come from, if not from the user
+
+    def require_trained_counters(self, origin: str, has: Callable[[str], object]) -> None:
+        if self.trained_on and (missing := [name for name in self.counters if not has(name)]):
+            flags = " ".join(f"--ignore {shlex.quote(name)}" for name in missing)
+            is_all = len(missing) == len(self.counters)
+            raise InputError(
+                f"{origin} lacks counters that {self.trained_on} has: {', '.join(missing)}; "
+                + ("add them, under those names" if is_all else f"add them, or give {flags}")
+            )
 
 
 @dataclass(frozen=True)
@@ -80,8 +91,10 @@ def read_power_table(path: Path, columns: Columns) -> PowerTable:
     )
     others = [c for c in sheet.columns if c not in (*roles.values(), *ignored)]
     numeric = [c for c in others if _holds_numbers(c)]
-    named = {name: sheet.require(name) for name in columns.counters}
-    counters = named or {c.heading: c for c in numeric if not _NOT_A_COUNTER.search(c.heading)}
+    columns.require_trained_counters(str(path), sheet.find)
+    named = {name: c for name in columns.counters if (c := sheet.require(name)) not in ignored}
+    usual = {c.heading: c for c in numeric if not _NOT_A_COUNTER.search(c.heading)}
+    counters = named if columns.counters else usual
     if len(counters) > MOST_COUNTERS:
         raise InputError(
             f"{path} has {len(counters)} counters, over the limit of {MOST_COUNTERS}; "

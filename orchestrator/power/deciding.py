@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,21 @@ import pandas as pd
 from warpsweep.errors import InputError
 from warpsweep.models.domain import Floats
 from warpsweep.models.power.capping import fastest_first, first_under
-from warpsweep.models.power.measurements import CLOCKS, Measurements
+from warpsweep.models.power.measurements import (
+    CLOCKS,
+    Measurements,
+    at_reference,
+    require_not_negative,
+)
 from warpsweep.models.power.physical import PhysicalModel
 from warpsweep.power.applications import Application, applications
-from warpsweep.power.columns import Columns
+from warpsweep.power.columns import Columns, PowerTable
+from warpsweep.power.reference import require_same_clocks
 from warpsweep.power.sources import measurements, read_source
 
 INTERVAL = (0.05, 0.95)
 CLOCK_REACH = 1.5  # how far beyond the measured clocks a prediction may go, as a factor
-COUNTER_SLACK = 1.25
+COUNTER_SLACK = 0.25  # of its measured range, by which a counter may pass either end unremarked
 
 
 class Advisor:
@@ -29,6 +36,9 @@ class Advisor:
     def clock_pairs(self, core: Sequence[float] = (), memory: Sequence[float] = ()) -> Floats:
         """By default those measured; a clock that is not given takes all its measured values."""
         measured = self._data.clock_pairs()
+        for name, given in zip(CLOCKS, (core, memory), strict=True):
+            if given and name in self._data.unstated:
+                raise InputError(f"the measurements have no {name}, so none can be asked for")
         if not core and not memory:
             return measured
         values = (given or np.unique(measured[:, k]) for k, given in enumerate((core, memory)))
@@ -41,7 +51,8 @@ class Advisor:
         return pd.DataFrame(
             {
                 "application": application.name,
-                **dict(zip(CLOCKS, clocks.T, strict=True)),
+                **dict(zip(CLOCKS, clocks.T, strict=True))
+                | dict.fromkeys(self._data.unstated, np.nan),
                 "predicted": self._model.predict(inputs),
                 "low": low,
                 "high": high,
@@ -90,8 +101,9 @@ class Advisor:
                 raise InputError(f"{name} was measured {span}, too far from {value:g}; go nearer")
 
     def _beyond_training(self, inputs: Floats) -> list[str]:
-        beyond = inputs > self._high + (COUNTER_SLACK - 1) * (self._high - self._low)
-        beyond[:, :2] = (inputs[:, :2] < self._low[:2]) | (inputs[:, :2] > self._high[:2])
+        slack = COUNTER_SLACK * (self._high - self._low)
+        slack[:2] = 0
+        beyond = (inputs < self._low - slack) | (inputs > self._high + slack)
         names = np.array([*CLOCKS, *self._data.counters])
         return [" ".join(names[row]) for row in beyond]
 
@@ -99,8 +111,25 @@ class Advisor:
 def prepare(
     training: str, wanted: str, columns: Columns, by_kernel: bool, db: str
 ) -> tuple[Advisor, list[Application]]:
-    data = measurements(read_source(training, columns, db))
+    data = measurements(known := read_source(training, columns, db))
     if not data.counters:
         raise InputError(f"{training} has no counters to predict from; add utilisation columns")
-    table = read_source(wanted, Columns(counters=data.counters), db)
-    return Advisor(data), applications(table, by_kernel)
+    table = read_source(wanted, Columns(counters=data.counters, trained_on=training), db)
+    is_unsigned = data.inputs[:, 2:].min(axis=0) >= 0
+    require_not_negative(at_reference(table.rows, data.counters).loc[:, is_unsigned])
+    require_same_clocks(table, known)
+    return Advisor(data), applications(_with_fixed_clocks(table, data), by_kernel)
+
+
+def _with_fixed_clocks(table: PowerTable, data: Measurements) -> PowerTable:
+    """A clock that the measurements never moved need not be given beside the times."""
+    rows = table.rows.copy()
+    for name, measured in zip(CLOCKS, data.clock_pairs().T, strict=True):
+        given = rows[name].nunique() if name in rows else 0
+        if name in data.unstated and given > 1:
+            raise InputError(
+                f"{name} varies in {table.origin}, and the measurements have none; keep one value"
+            )
+        if name in data.unstated or not (given or np.ptp(measured)):
+            rows[name] = measured[0]
+    return replace(table, rows=rows)

@@ -18,6 +18,7 @@ MEASURES = {
     "edp": "edp_js",
 }
 _CASE = ["task", "dataset"]
+CLOCK_TOLERANCE = 0.02
 
 
 def timed_rows(table: PowerTable) -> pd.DataFrame:
@@ -57,10 +58,25 @@ def best_clocks(rows: pd.DataFrame, power_from: str) -> pd.DataFrame:
                 | {
                     "saved_pct": 100 * (1 - best[MEASURES[goal]] / highest[MEASURES[goal]]),
                     "slower_pct": 100 * (best["time_s"] / highest["time_s"] - 1),
+                    **{f"against_{clock}": highest[clock] for clock in clocks},
                     "power_from": power_from,
                 }
             )
     return pd.DataFrame(chosen)
+
+
+def warn_of_lower_baselines(rows: pd.DataFrame) -> None:
+    """Savings and ratios are against an application's own highest clocks, which may fall short."""
+    clocks = [name for name in CLOCK_COLUMNS if name in rows]
+    ordered = rows.assign(device=rows.get("device", "")).sort_values(clocks, ascending=False)
+    own = ordered.drop_duplicates("application").set_index("application")
+    top = own.groupby("device")[clocks].transform("first")
+    if len(short := own.index[(own[clocks] < top * (1 - CLOCK_TOLERANCE)).any(axis=1)]):
+        more = f" and {len(short) - 4} more" if len(short) > 4 else ""
+        warn(
+            f"{', '.join(short[:4])}{more} never ran at the highest clocks, so each is set "
+            "against the highest that it has"
+        )
 
 
 def compare(tables: Sequence[PowerTable], reference: str | None) -> pd.DataFrame:
@@ -71,9 +87,10 @@ def compare(tables: Sequence[PowerTable], reference: str | None) -> pd.DataFrame
     if reference not in devices:
         raise InputError(f"{reference!r} is not a device here; {suggestion(reference, devices)}")
     clocks = [name for name in CLOCK_COLUMNS if name in rows]
+    warn_of_lower_baselines(rows[rows["device"] == reference])
     figures = ["time_s", "power_w", "dynamic_power_w"]
     table = _with_energy(rows, [*_CASE, "device", *clocks], figures)
-    table = table.sort_values([*_CASE, "device", *clocks], ignore_index=True)
+    table = table.sort_values([*_CASE, "device", *clocks], na_position="first", ignore_index=True)
     base = table[table["device"] == reference].drop_duplicates(_CASE, keep="last")
     base = table[_CASE].merge(base, how="left")
     marks = []

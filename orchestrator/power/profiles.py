@@ -9,7 +9,7 @@ from warpsweep.console import warn
 from warpsweep.errors import InputError
 from warpsweep.tables import read_table
 from warpsweep.workers.profilers import read_profile
-from warpsweep.workers.profilers.profile import Kernel, combined, merged
+from warpsweep.workers.profilers.profile import LEAST_COVERAGE, Kernel, combined, merged
 
 _FIRST = ("application", "kernel", "device", "core_mhz", "mem_mhz", "launches", "time_s", "power_w")
 
@@ -28,6 +28,10 @@ def profile_table(
         programs.setdefault(kernel.application or name or paths[0].stem, []).append(kernel)
     # The meter saw the whole run, so its power is no one kernel's.
     readings = {k: v for k, v in profile.readings.items() if not by_kernel or k.endswith("_mhz")}
+    if "power_w" in readings and len(programs) > 1:
+        raise InputError(f"one log of power cannot serve {len(programs)} programs; leave it out")
+    if "duration_s" in readings and profile.kernels:
+        readings = _beside_kernels(readings, combined(profile.kernels).seconds)
     rows = [
         {"application": program, "launches": part.launches, "time_s": part.seconds}
         | ({"kernel": part.name} if by_kernel else {})
@@ -38,6 +42,18 @@ def profile_table(
     table = pd.DataFrame(rows).assign(**readings, device=profile.device)
     table = table.dropna(axis="columns", how="all").round({"core_mhz": 0, "mem_mhz": 0})
     return table[list(dict.fromkeys([*(c for c in _FIRST if c in table), *table]))]
+
+
+def _beside_kernels(readings: dict[str, float], seconds: float | None) -> dict[str, float]:
+    """A log's energy is the kernels' only if they fill it."""
+    span = readings["duration_s"]
+    if not seconds or min(seconds, span) >= LEAST_COVERAGE * max(seconds, span):
+        return readings
+    warn(
+        f"the kernels take {seconds:.3g} s, but power_w is the mean of a log of {span:.3g} s, "
+        f"whose {readings['energy_j']:.4g} J are left out; it is theirs only if they were looped"
+    )
+    return {name: value for name, value in readings.items() if name != "energy_j"}
 
 
 def appended(path: Path, table: pd.DataFrame) -> pd.DataFrame:

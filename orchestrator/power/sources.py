@@ -11,6 +11,7 @@ from warpsweep.console import cell, say, warn
 from warpsweep.errors import InputError, suggestion
 from warpsweep.models.power.measurements import CLOCKS, Measurements
 from warpsweep.power.columns import Columns, PowerTable, read_power_table
+from warpsweep.power.reference import warn_of_strays
 from warpsweep.sql import campaigns
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.database import Database
@@ -45,6 +46,7 @@ def from_campaign(
         raise InputError(f"{stored.name} has no successful run yet; run it first")
     found = pd.concat(parts, ignore_index=True)
     headings = list(found.columns)
+    columns.require_trained_counters(stored.name, headings.__contains__)
     named = [columns.target, columns.group, columns.application, columns.split]
     for name in [*filter(None, named), *columns.counters, *columns.ignore]:
         if name not in found:
@@ -89,7 +91,8 @@ def _clocks(found: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
 
 def measurements(table: PowerTable) -> Measurements:
     """What the models learn from. It says which columns those are."""
-    table.require(*CLOCKS, "power_w")
+    stated = [name for name in CLOCKS if name in table.rows and table.rows[name].notna().any()]
+    table.require(*(stated or CLOCKS), "power_w")
     if len(devices := sorted({*table.rows.get("device", ())} - {""})) > 1:
         raise InputError(
             f"{table.origin} mixes the devices {', '.join(devices[:4])}, and a model is of one; "
@@ -98,9 +101,12 @@ def measurements(table: PowerTable) -> Measurements:
     data = Measurements.from_table(table.rows, table.counters)
     if unmeasured := len(table.rows) - len(data.watts):
         warn(f"{unmeasured} of {len(table.rows)} rows have no power, and give only their counters")
+    if "cpu_mhz" in table.rows and table.rows["cpu_mhz"].nunique() > 1:
+        warn("cpu_mhz varies, and the model knows only the GPU's clocks; its rows count as repeats")
     if not table.counters:
         warn(f"{table.origin} has no utilisation columns, so all applications look alike")
     else:
         unused = f" (not {', '.join(table.left_out)})" if table.left_out else ""
         say(f"Counters, at each application's highest clocks: {', '.join(table.counters)}{unused}")
+        warn_of_strays(table)
     return data

@@ -49,6 +49,7 @@ class HardwareSimulator(Simulator):
                 self._check_use(benchmark.name, workload.parameters)
             self._workloads[benchmark.name] = workload
             self.outputs |= workload.outputs
+            self.notes += workload.notes
 
     def identity(self, benchmark: str) -> dict[str, str]:
         measuring = content_hash([self._method(asdict(self._setup)), self._build_name])

@@ -97,7 +97,11 @@ def _measure(job: Job, bench: Bench, setup: Setup, gpu: Gpu | None) -> Result:
         return {**cpu, **(gpu.clocks() if gpu else {})}
 
     with closing(_meter(setup, gpu)) as meter, Recording(meter, read_clocks) as recording:
-        result = Result(Outcome.OK, metrics=measuring.measure(job, bench, setup, recording))
+        try:
+            result = Result(Outcome.OK, metrics=measuring.measure(job, bench, setup, recording))
+        except MeterError as error:
+            seen = meter.evidence() if isinstance(meter, external.ExternalMeter) else ""
+            raise MeterError(f"{error}{seen}") from None
     result.reason = "; ".join(
         f"it ran at {name} = {reached:g}, not {asked}"
         for name, asked in setup.clocks.items()

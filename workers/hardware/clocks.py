@@ -56,7 +56,8 @@ def held(claim: Claim, gpu: Gpu | None, clocks: Mapping[str, int]) -> Iterator[N
             if "cpu_mhz" in clocks:
                 for policy, limits in cpufreq.limits().items():
                     pin = partial(cpufreq.set_limits, policy, *[clocks["cpu_mhz"] * 1000] * 2)
-                    _change(claim, ["cpufreq", policy, *limits], pin)
+                    is_untouched = partial(cpufreq.has_limits, policy, limits)
+                    _change(claim, ["cpufreq", policy, *limits], pin, is_untouched)
             if gpu:
                 _set_gpu(claim, gpu, {name: clocks[name] for name in _LOCKS if name in clocks})
             yield
@@ -78,13 +79,20 @@ def _set_gpu(claim: Claim, gpu: Gpu, clocks: dict[str, int]) -> None:
     return None
 
 
-def _change(claim: Claim, undo: Undo, change: Callable[[], object]) -> None:
+def _change(
+    claim: Claim,
+    undo: Undo,
+    change: Callable[[], object],
+    is_untouched: Callable[[], bool] = lambda: True,
+) -> None:
+    """A change that is refused needs no undoing, unless it got half-way."""
     before = claim.undo_steps()
     claim.keep([*before, undo])
     try:
         change()
     except HostError:
-        claim.keep(before)
+        if is_untouched():
+            claim.keep(before)
         raise
 
 

@@ -27,6 +27,10 @@ def limits() -> dict[int, list[int]]:
     return found
 
 
+def has_limits(policy: int, expected: list[int]) -> bool:
+    return _read(*_LIMITS).get(policy) == expected
+
+
 def out_of_range(megahertz: int) -> str | None:
     for low, high in _read("cpuinfo_min_freq", "cpuinfo_max_freq").values():
         if not low <= megahertz * 1000 <= high:

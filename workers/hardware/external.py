@@ -19,6 +19,11 @@ WATTS = {"W": 1.0, "mW": 1e-3, "uW": 1e-6, "kW": 1e3}
 JOULES = {"J": 1.0, "mJ": 1e-3, "uJ": 1e-6, "Wh": 3600.0, "kWh": 3.6e6}
 FIRST_READING_S = 20.0
 PAUSE_S = 0.1
+_NUMBER = r"(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)"
+_ANY_UNIT = re.compile(rf"\d\s*({'|'.join(WATTS | JOULES)})\b")
+# Neither is part of a word, a date or a time of day. "60,5 W" could be 60.5 or 5, so it is neither.
+_BARE = rf"(?<![\w.:/-]){_NUMBER}(?![\d.:/-])"
+_BEFORE_UNIT = rf"(?<![\w.])(?<!\d[:/-])(?!(?<=\d,)\d+(?![\d.])){_NUMBER}\s*"
 
 _guard = Guard()
 
@@ -28,14 +33,26 @@ def require_program(command: Sequence[str]) -> None:
         raise HostError(f"the meter's program {command[0]} is missing or not executable")
 
 
+def reading(line: str, pattern: str | None, unit: str) -> float | None:
+    """With no pattern, the number in front of the unit, or the first if no unit is written."""
+    usual = rf"{_BEFORE_UNIT}{unit}\b" if _ANY_UNIT.search(line) else _BARE
+    match = re.search(pattern or usual, line)
+    return to_number(match[1] or "") if match else None
+
+
 class ExternalMeter:
     """Readings are timed as they arrive. A terminal keeps the program from holding them back."""
 
     def __init__(
-        self, command: Sequence[str], pattern: str, unit: str, wraps_at: float | None, folder: str
+        self,
+        command: Sequence[str],
+        pattern: str | None,
+        unit: str,
+        wraps_at: float | None,
+        folder: str,
     ) -> None:
         require_program(command)
-        self._command, self._pattern = command, re.compile(pattern)
+        self._command, self._pattern, self._unit = command, pattern, unit
         self._folder = folder if os.access(folder, os.X_OK) else None
         self._size = (WATTS | JOULES)[unit]
         self.channels = [Readings(unit in JOULES, wraps_at and wraps_at * self._size)]
@@ -64,6 +81,14 @@ class ExternalMeter:
                     f"the meter's program ended with status {status}: {self._last_line}"
                 )
 
+    def evidence(self) -> str:
+        number = reading(self._last_line, self._pattern, self._unit)
+        taken = "no reading" if number is None else f"{number:g} {self._unit}"
+        return (
+            f". Its last line, {self._last_line!r}, was taken as {taken}; "
+            "if that is wrong, set the meter's pattern or unit"
+        )
+
     def close(self) -> None:
         self._stop()
         os.close(self._terminal)
@@ -78,9 +103,10 @@ class ExternalMeter:
         except MeterError as error:
             raise HostError(str(error)) from None
         if not self._has_read:
+            wanted = f"'{self._pattern}'" if self._pattern else f"a number of {self._unit}"
             raise HostError(
-                f"the meter printed nothing that matches '{self._pattern.pattern}' (its last line: "
-                f"{self._last_line!r}); correct its command or pattern"
+                f"the meter printed nothing that matches {wanted} (its last line: "
+                f"{self._last_line!r}); correct its command, pattern or unit"
             )
 
     def _start(self) -> None:
@@ -107,7 +133,6 @@ class ExternalMeter:
         self._pending = rest[-4096:]
         for line in filter(str.strip, lines):
             self._last_line = line.strip()[:200]
-            match = self._pattern.search(line)
-            if match and (number := to_number(match[1] or "")) is not None:
+            if (number := reading(line, self._pattern, self._unit)) is not None:
                 self.channels[0].add(time.monotonic(), number * self._size)
                 self._has_read = True

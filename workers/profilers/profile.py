@@ -12,6 +12,7 @@ SECONDS = {"s": 1.0, "second": 1.0} | {
     for unit in ("s", "second")
 }
 LEAST_COVERAGE = 0.9
+CLOCK_TOLERANCE = 0.05
 
 
 class ProfileError(ValueError):
@@ -63,6 +64,7 @@ def by_name(launches: Iterable[Kernel]) -> list[Kernel]:
 
 def merged(profiles: Sequence[Profile]) -> Profile:
     """Several views of one program. A run without counters gives the truer times."""
+    _require_agreement(profiles)
     kernels: dict[tuple[str | None, str], Kernel] = {}
     whole = Profile(notes=[note for profile in profiles for note in profile.notes])
     for profile in sorted(profiles, key=lambda p: not any(k.figures for k in p.kernels)):
@@ -82,6 +84,23 @@ def merged(profiles: Sequence[Profile]) -> Profile:
     whole.kernels = list(kernels.values())
     whole.notes += _doubts(whole.kernels)
     return whole
+
+
+def _require_agreement(profiles: Sequence[Profile]) -> None:
+    apart = "import them one by one, with one --name and --append"
+    if sum("power_w" in profile.readings for profile in profiles) > 1:
+        raise ProfileError(f"more than one file gives power; {apart}")
+    for a, b in itertools.combinations([p.device for p in profiles if p.device], 2):
+        if a.casefold() not in b.casefold() and b.casefold() not in a.casefold():
+            raise ProfileError(f"one file is from {a} and another from {b}; give one device's")
+    views = [(combined(p.kernels).figures if p.kernels else {}) | p.readings for p in profiles]
+    for clock in ("core_mhz", "mem_mhz"):
+        seen = [view[clock] for view in views if clock in view]
+        if seen and min(seen) < (1 - CLOCK_TOLERANCE) * max(seen):
+            raise ProfileError(
+                f"{clock} is {min(seen):.0f} in one file and {max(seen):.0f} in another; take "
+                f"both at the same clocks (with ncu, --clock-control none), or {apart}"
+            )
 
 
 def _doubts(kernels: Sequence[Kernel]) -> list[str]:

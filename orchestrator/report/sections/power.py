@@ -88,13 +88,13 @@ def _across_clocks(table: PowerTable) -> Iterator[Part]:
         columns = ["application", "least", *clocks, "power_w", "saved_pct", "slower_pct"]
         header = ["benchmark", "least", *(f"{_CLOCK_NAMES[c]} (MHz)" for c in clocks), "power (W)"]
         yield Table(
-            "The clocks of least energy and least energy-delay product, against the highest",
+            "The clocks of least energy and energy-delay product, against each one's highest",
             [*header, "saved (%)", "slower (%)"],
             list(best[columns].replace({"least": {"edp": "EDP"}}).itertuples(False, None)),
             folded=len(best) > 16,
         )
     is_modest = len(rows) <= MOST_ROWS and FEWEST_GROUPS <= rows["group"].nunique() <= MOST_GROUPS
-    if table.counters and set(CLOCKS) <= set(rows) and is_modest:
+    if table.counters and set(CLOCKS) & set(clocks) and is_modest:
         from warpsweep.models.power import evaluation  # scikit-learn takes a second to load
 
         data = Measurements.from_table(rows, table.counters)

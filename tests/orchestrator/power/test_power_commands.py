@@ -100,7 +100,7 @@ def test_a_measured_campaign_from_file_to_report(cli, rig):
     file = campaign_file(rig, "set_clocks = true", "repeats = 1", meter)
     cli("run", file, "--workers", "2", "--no-train")
     assert not rig.locked()
-    rows = cli.json("power", "compare", "clocks")
+    rows = cli.json("compare", "clocks")
     found = [row[name] for row in rows for name in ("core_mhz", "power_w", "dynamic_power_w")]
     assert found == pytest.approx([900, 120, 70, 1500, 180, 130])
     cli("report", "clocks", "--out", "report.html")

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -105,3 +106,20 @@ def test_a_damaged_list_of_steps_is_passed_over(rig):
         with holding(BOTH):
             assert rig.locked()
         assert not rig.locked()
+
+
+def test_a_cpu_limit_that_was_half_set_is_put_back(rig, monkeypatch):
+    policy = rig.files(
+        "devices/system/cpu/cpufreq/policy0", scaling_min_freq=800_000, scaling_max_freq=3_000_000
+    )
+    write = Path.write_text
+
+    def refusing(path, text):
+        if (path.name, text) == ("scaling_max_freq", "1600000"):
+            raise OSError(22, "Invalid argument")
+        write(path, text)
+
+    monkeypatch.setattr(Path, "write_text", refusing)
+    with pytest.raises(HostError, match="cannot set the CPU"), holding({"cpu_mhz": 1600}):
+        pass
+    assert int((policy / "scaling_min_freq").read_text()) == 800_000

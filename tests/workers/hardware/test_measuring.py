@@ -110,3 +110,12 @@ def test_runs_on_one_device_never_overlap(rig):
         assert [result.outcome for result in pool.map(one, "ab")] == [Outcome.OK] * 2
     order = (rig.folder / "order").read_text().replace("\n", "")
     assert order.count("ab") + order.count("ba") == 1
+
+
+def test_a_misread_meter_shows_its_line(rig):
+    meter = rig.program("meter.sh", "while :; do echo 0, 60.03; sleep 0.02; done")
+    external = {"command": [meter], "pattern": None, "unit": "W", "wraps_at": None, "folder": "."}
+    result = run(rig, meter="external", external=external, idle_time_s=0.3)
+    assert result.outcome == Outcome.INCOMPLETE
+    assert "'0, 60.03', was taken as 0 W" in result.reason
+    assert "pattern" in result.reason

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from warpsweep.campaign.hardware_spec import ANY_NUMBER
-from warpsweep.workers.hardware.external import ExternalMeter
+from warpsweep.workers.hardware.external import ExternalMeter, reading
 from warpsweep.workers.hardware.meters import NvmlMeter, RaplMeter
 from warpsweep.workers.hardware.nvml import Gpu
 from warpsweep.workers.hardware.readings import MeterError, Readings
@@ -118,7 +117,7 @@ def test_the_stand_in_has_only_what_the_real_module_has():
 )
 def test_an_external_meter_streams_or_is_called_again(code, tmp_path):
     command = [sys.executable, "-IS", "-c", code]
-    with closing(ExternalMeter(command, ANY_NUMBER, "mW", None, str(tmp_path))) as meter:
+    with closing(ExternalMeter(command, None, "mW", None, str(tmp_path))) as meter:
         while len(meter.channels[0].samples) < 3:
             meter.poll()
     assert {watts for _, watts in meter.channels[0].samples} == {41.5}
@@ -130,4 +129,20 @@ def test_an_external_meter_streams_or_is_called_again(code, tmp_path):
 )
 def test_an_external_meter_with_no_reading_is_explained(shell, complaint, tmp_path):
     with pytest.raises(HostError, match=re.escape(complaint)):
-        ExternalMeter(["sh", "-c", shell], ANY_NUMBER, "W", None, str(tmp_path))
+        ExternalMeter(["sh", "-c", shell], None, "W", None, str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("line", "watts"),
+    [
+        ("0, 60.03 W", 60.03),
+        ("0,60.03 W", 60.03),
+        ("230.1 V 0.26 A 60W 1.5 kWh", 60),
+        ("Pwr:60W / 300W", 60),
+        ("2026-01-31 12:30:01 gpu-0 60", 60),
+        ("60000 mW", None),
+        ("60,5 W", None),
+    ],
+)
+def test_with_no_pattern_the_unit_marks_the_reading(line, watts):
+    assert reading(line, None, "W") == watts
