@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from warpsweep.models.errors import ModelInputError
 from warpsweep.models.sensitivity.sampling import feasible_pairs
@@ -45,7 +46,24 @@ class Background:
             raise ModelInputError(f"a surface needs two parameters, not {a!r} twice; name another")
         return self._averaged({"a": a, "b": b}, MOST_SURFACE_STEPS)
 
+    def swing_pct(self, parameter: str) -> float:
+        """How far a typical design's greatest value along `parameter` lies above its least."""
+        rows = pd.DataFrame(self._predicted({"value": parameter}, MOST_CURVE_STEPS)[1])
+        ratios = (rows.max() / rows.min())[(rows.min() > 0) & (rows.count() > 1)]
+        return 100 * (float(ratios.median()) - 1) if len(ratios) else 0.0
+
     def _averaged(self, axes: dict[str, str], most: int) -> pd.DataFrame:
+        cells, predicted = self._predicted(axes, most)
+        summary = np.full((len(cells), 3), np.nan)
+        for cell, row in enumerate(predicted):
+            if len(values := row[~np.isnan(row)]):
+                summary[cell] = values.mean(), *np.quantile(values, [0.05, 0.95])
+        return cells.assign(predicted=summary[:, 0], low=summary[:, 1], high=summary[:, 2])
+
+    def _predicted(
+        self, axes: dict[str, str], most: int
+    ) -> tuple[pd.DataFrame, NDArray[np.float64]]:
+        """The cells, and a row for each with a value for each design; NaN where infeasible."""
         domain = self._surrogate.explored
         levels = [domain.factor(name).steps(most) for name in axes.values()]
         if len(axes) > 1:  # categories are not thinned, and two long lists would multiply
@@ -57,9 +75,6 @@ class Background:
             | {name: cells[axis].to_numpy()[cell] for axis, name in axes.items()}
         )
         feasible = domain.admits(designs)
-        predicted = self._surrogate.mean(designs[feasible])
-        summary = np.full((len(cells), 3), np.nan)
-        for each in np.unique(cell[feasible]):
-            values = predicted[cell[feasible] == each]
-            summary[each] = values.mean(), *np.quantile(values, [0.05, 0.95])
-        return cells.assign(predicted=summary[:, 0], low=summary[:, 1], high=summary[:, 2])
+        predicted = np.full(len(designs), np.nan)
+        predicted[feasible] = self._surrogate.mean(designs[feasible])
+        return cells, predicted.reshape(len(cells), self._size)

@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from warpsweep import models
+from warpsweep.analysis.dataset import SAMPLER
+from warpsweep.analysis.findings import MENTIONED_PERCENT
 from warpsweep.models.selection import Folds
 from warpsweep.models.sensitivity.explanation import rough_importance
 
 MOST_CHECKS = 300
 MOST_SURFACES = 3
+# Where the target spans this factor, a large relative effect can have a small importance.
+WIDE_RANGE = 3
 # The learning curve refits on these fractions of the rows, and on no more rows than this.
 CURVE_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 MOST_CURVE_ROWS = 8000
@@ -50,7 +54,14 @@ def exhibits(
 ) -> dict[str, Any]:
     pairs, background = explanation.interactions[:MOST_SURFACES], models.Background(surrogate)
     shown = checks.sample(min(len(checks), MOST_CHECKS), random_state=0).sort_index()
+    is_wide = checks.measured.max() > WIDE_RANGE * checks.measured.min() > 0
+    minor = explanation.importance.parameter[explanation.importance.percent < MENTIONED_PERCENT]
     return {
+        "swings_pct": {
+            name: round(background.swing_pct(name), 2)
+            for name in minor
+            if is_wide and name not in explanation.not_varied
+        },
         "no_effect": explanation.no_effect,
         "not_varied": explanation.not_varied,
         "too_few_rows": explanation.too_few_rows,
@@ -74,7 +85,12 @@ def exhibits(
 def learning_curve(
     surrogate: "models.Surrogate", training: pd.DataFrame, holdout: pd.DataFrame, error_pct: float
 ) -> list[dict[str, Any]]:
-    """Fresh fits to the first rows, tested on the holdout or else on the later rows."""
+    """Fresh fits to parts of the rows, tested on the holdout or else on the other rows.
+
+    The parts are the first rows only where a sampler drew them, since a table may be sorted.
+    """
+    if holdout.empty or training[SAMPLER].isin(("imported", "grid")).any():
+        training = training.sample(frac=1, random_state=0)
     target, points = surrogate.target, []
     for fraction in CURVE_FRACTIONS:
         size = round(fraction * min(len(training), 2 * MOST_CURVE_ROWS))

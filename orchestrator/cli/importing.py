@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import fill
 from typing import Annotated, Literal
 
 import typer
@@ -12,6 +13,7 @@ from warpsweep.errors import InputError
 
 app = typer.Typer()
 PANEL = "Bring results in, and move them"
+LISTED_NAMES = 20
 
 
 def _repeatable(help_text: str) -> object:
@@ -86,8 +88,9 @@ def import_(
     )
     for part in ("benchmarks", "parameters", "targets"):
         names = getattr(done, part)
-        more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-        out(f"{part}: {', '.join(names[:30]) or 'none varies'}{more}")
+        more = f" and {len(names) - LISTED_NAMES} more" * (len(names) > LISTED_NAMES)
+        line = f"{part}: {', '.join(names[:LISTED_NAMES]) or 'none varies'}{more}"
+        out(fill(line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
     return None
 
 

@@ -50,6 +50,7 @@ class Run(NamedTuple):
     role: str = "train"
     launches: Sequence[Mapping[str, Any]] = ()
     content: str | None = None  # what names it, if not its design and metrics
+    stated: Outcome | None = None  # names it in place of an outcome that depends on the targets
 
 
 @dataclass

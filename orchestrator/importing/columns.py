@@ -88,10 +88,14 @@ def benchmarks(sheet: Sheet, column: Column) -> list[str]:
     return names(sheet, column)
 
 
+def outcome_named(text: str) -> Outcome | None:
+    return _OUTCOME_WORDS.get(re.sub(r"[\s-]+", "_", text.lower()))
+
+
 def outcomes(sheet: Sheet, column: Column) -> list[Outcome | None]:
     found = []
     for code, text in enumerate(column.texts()):
-        found.append(_OUTCOME_WORDS.get(re.sub(r"[\s-]+", "_", text.lower())))
+        found.append(outcome_named(text))
         if not found[-1] and not is_blank(text):
             advice = suggestion(text, Outcome)
             raise InputError(f"{sheet.where(column, code)} is {text[:60]!r}; {advice}")

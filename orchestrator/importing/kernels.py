@@ -6,8 +6,9 @@ from typing import Any
 
 from warpsweep.errors import InputError
 from warpsweep.importing import columns
-from warpsweep.tables.loading import load
+from warpsweep.tables.loading import parse
 from warpsweep.tables.sheet import Sheet
+from warpsweep.tables.unpacking import unpack
 
 # Each figure's unit and least value.
 _NEEDS = {
@@ -22,7 +23,8 @@ def read_needs(
     path: Path, benchmarks: Collection[str], notes: list[str]
 ) -> dict[str, list[dict[str, Any]]]:
     """The kernels of those of `benchmarks` that the table lists."""
-    sheet = load(path)
+    sheet = parse(path, unpack(path))
+    notes += sheet.notes
     cells = {name: _counts(sheet, name) for name in _NEEDS}
     kernel, owner = sheet.require("kernel"), sheet.require("benchmark")
     cells["kernel"] = kernel.spread(kernel.texts())

@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warpsweep.errors import InputError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _IMPORT_LOCK = 0x696D706F
 _KINDS = {"table": "a table", "get_stats": "a get_stats.py table", "logs": "logs"}
+_PROFILE = re.compile(r'^==(\d+|PROF)==|"Kernel Name"|"Invocations"|power\.draw', re.MULTILINE)
 _OPTIONS_OF = {
     "kernels": ("table",),
     "text": ("table",),
@@ -99,17 +102,32 @@ def _read(request: Request, earlier: Earlier | None, frame: "pd.DataFrame | None
         return read_logs(request, earlier)
     if kind == "get_stats":
         return stats.read_stats(request, loading.text_of(unpack(path)))
-    sheet = loading.load(path, request.sheet) if frame is None else loading.from_frame(path, frame)
-    sheet.decimal = request.decimal
-    return read_runs(sheet, request, stored)
+    try:
+        if frame is None:
+            sheet = loading.parse(path, unpack(path), request.sheet)
+        else:
+            sheet = loading.from_frame(path, frame)
+        sheet.decimal = request.decimal
+        return read_runs(sheet, request, stored)
+    except InputError as error:
+        if frame is None and _PROFILE.search(_head(path)):
+            raise InputError(
+                f"{path} looks like the output of ncu, nvprof or nvidia-smi, which `warpsweep "
+                f"power import` reads. It is no table of runs: {error}"
+            ) from None
+        raise
+
+
+def _head(path: Path) -> str:
+    with contextlib.suppress(OSError):  # the table's reader words the failure
+        return files.head_of(path) if path.is_file() else ""  # a pipe reads once
+    return ""
 
 
 def _kind_of(request: Request) -> str:
     if request.path.is_dir():
         return "logs"
-    head = ""
-    with contextlib.suppress(OSError):  # the table's reader words the failure
-        head = files.head_of(request.path) if request.path.is_file() else ""  # a pipe reads once
+    head = _head(request.path)
     if files.is_log(head):
         return "logs"
     return "get_stats" if stats.is_stats_table(head) else "table"

@@ -170,10 +170,11 @@ def _new_rows(
         done.added += 1
         done.failed += state == "failed"
     if repeats := seen.total() - len(seen):
-        done.notes.append(f"{repeats} rows repeat an earlier row exactly; each counts as a run")
+        rows = "1 row repeats" if repeats == 1 else f"{repeats} rows repeat"
+        done.notes.append(f"{rows} an earlier row exactly; each counts as a run")
 
 
 def _key(run: Run, content: str) -> str:
     """No live run can have this id."""
-    text = f"{SOURCE}\0{run.benchmark}\0{run.outcome!s}\0{content}"
+    text = f"{SOURCE}\0{run.benchmark}\0{run.stated or run.outcome!s}\0{content}"
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -1,31 +1,28 @@
 """A table with one run in each row."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import repeat
-from typing import Any
 
 from warpsweep.campaign.facts import Facts
 from warpsweep.campaign.parameters import MAX_PARAMETERS
 from warpsweep.errors import InputError, suggestion
-from warpsweep.importing import columns
-from warpsweep.importing.batch import Batch, Request, Run, to_json, with_derived
+from warpsweep.importing import columns, doubts
+from warpsweep.importing.batch import Batch, Request, to_json
 from warpsweep.importing.kernels import read_needs
+from warpsweep.importing.rows import Cells, runs_of
 from warpsweep.space.occupancy import RESOURCES
 from warpsweep.space.presets import GTX480, KNOBS, PRESETS
 from warpsweep.space.space import Parameter
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.schema import METRIC_COLUMNS
-from warpsweep.tables.cells import RESULT_UNITS, split_heading
+from warpsweep.tables.cells import COUNT, MULTIPLIERS, RESULT_UNITS, split_heading
 from warpsweep.tables.sheet import Column, Sheet
-from warpsweep.workers.job import Outcome
 
 _ROLES = {"train", "holdout", "validation", "proposal"}
 _RUN_ID = re.compile(r"[0-9a-f]{24}")
 # In a table that warpsweep wrote, these say how a run was made, not what was simulated.
 _BOOKKEEPING = ("sampler", "state", "source", "host", "wall_s", "peak_rss", "finished_at")
-
-Cells = Iterable[Any]
 
 
 def read_runs(sheet: Sheet, request: Request, earlier: StoredCampaign | None) -> Batch:
@@ -40,7 +37,7 @@ class _Reader:
         self.facts = Facts.from_json(earlier.facts) if earlier else None
         self.metric_units: dict[str, str | None] = earlier.definition["metrics"] if earlier else {}
         self.left = list(sheet.columns)
-        self.notes: list[str] = []
+        self.notes = sheet.notes
         self.is_gpu = bool(request.space or request.kernels or (self.facts and self.facts.is_gpu))
 
     def batch(self) -> Batch:
@@ -55,9 +52,10 @@ class _Reader:
         endings = self._endings()
         parameters, designs = self._parameters()
         needs = read_needs(request.kernels, owners, self.notes) if request.kernels else {}
+        modelled = {*targets, *(self.facts.targets if self.facts else ())}
         return Batch(
             kind="table",
-            runs=self._runs(benchmarks, designs, metrics, endings),
+            runs=runs_of(sheet, benchmarks, designs, metrics, endings, modelled),
             parameters=parameters,
             targets=list(targets),
             metrics=units,
@@ -97,7 +95,12 @@ class _Reader:
         units, metrics = dict[str, str | None](), dict[str, Cells]()
         for name, column in chosen.items():
             unit = RESULT_UNITS.get(name) or self.metric_units.get(name) or split_heading(name)[1]
-            numbers, units[name] = self.sheet.numbers(column, unit)
+            written = {split_heading(column.heading)[1], *(q and q.unit for q in column.quantities)}
+            is_kelvin = name.lower().startswith("temp")
+            if not unit and not is_kelvin and written & MULTIPLIERS.keys():
+                numbers, units[name] = self.sheet.numbers(column, COUNT)[0], None
+            else:
+                numbers, units[name] = self.sheet.numbers(column, unit)
             if name in targets and all(number is None for number in numbers):
                 raise InputError(f"{self.sheet.origin}: {name} is empty; name another --target")
             metrics[name] = column.spread(numbers)
@@ -121,7 +124,7 @@ class _Reader:
                 self._take(find(name))
         if self._take(find("campaign")):
             self.notes.append("its campaign column is left out")
-        ended = self._take(find("outcome"))
+        ended = self._take(find("outcome") or self._status())
         reason = self._take(find("reason")) if ended else None
         role = find("role")
         role = self._take(role) if role and {t.lower() for t in role.texts()} <= _ROLES else None
@@ -130,6 +133,15 @@ class _Reader:
             reason.spread([t.replace("\0", "") for t in reason.texts()]) if reason else repeat(""),
             role.spread([text.lower() for text in role.texts()]) if role else repeat("train"),
         )
+
+    def _status(self) -> Column | None:
+        """A column of outcomes under another heading."""
+        settled = [*self.request.text, *(self.facts.space.parameters if self.facts else ())]
+        for column in filter(doubts.holds_outcomes, self.left):
+            if column not in map(self.sheet.find, settled):
+                self.notes.append(f"{column.heading} is read as each run's outcome")
+                return column
+        return None
 
     def _parameters(self) -> tuple[list[Parameter], dict[str, Cells]]:
         """With each row's part of its design's JSON, which is written once for each value."""
@@ -142,6 +154,7 @@ class _Reader:
             )
         known = self._known_parameters()
         as_text = [sheet.require(name) for name in self.request.text]
+        has_benchmarks = bool(self.request.benchmark or sheet.find("benchmark"))
         parameters, designs = [], dict[str, Cells]()
         for column in self.left:
             name = known[column].name if column in known else split_heading(column.heading)[0]
@@ -153,8 +166,10 @@ class _Reader:
             read, values = columns.parameter(
                 sheet, column, name, known.get(column), column in as_text
             )
-            if len(read.values) == len(sheet.places) > 20 and _is_label(read):
-                self.notes.append(f"{name} differs in every row; if it is a label, --ignore it")
+            if column in known:
+                doubts.check_unit(sheet, column, known[column], values)
+            if column not in as_text:
+                self.notes += doubts.notes_on(sheet, column, read, has_benchmarks)
             parameters.append(read)
             designs[name] = column.spread([f"{to_json(name)}:{to_json(v)}" for v in values])
         return parameters, designs
@@ -175,32 +190,3 @@ class _Reader:
                 f"columns, or leave out {'--space' if preset else '--kernels'}"
             )
         return known
-
-    def _runs(
-        self,
-        benchmarks: Cells,
-        designs: Mapping[str, Cells],
-        metrics: Mapping[str, Cells],
-        endings: Sequence[Cells],
-    ) -> Iterator[Run]:
-        points = map(",".join, zip(*map(designs.__getitem__, sorted(designs)), strict=True))
-        figures = zip(*metrics.values(), strict=True)
-        rows = zip(self.sheet.places, benchmarks, points, figures, *endings, strict=False)
-        blank = []
-        for place, benchmark, point, values, outcome, reason, role in rows:
-            found = {n: v for n, v in zip(metrics, values, strict=True) if v is not None}
-            if not found and outcome in (None, Outcome.OK):
-                outcome, reason = Outcome.INCOMPLETE, "its row holds no result"
-                blank.append(place)
-            design = f"{{{point}}}"
-            yield Run(benchmark, design, outcome or Outcome.OK, with_derived(found), reason, role)
-        if blank:
-            self.notes.append(
-                f"{len(blank)} rows hold no result and are kept as incomplete, the first at "
-                f"{self.sheet.place_name} {blank[0]}"
-            )
-
-
-def _is_label(parameter: Parameter) -> bool:
-    first, last = parameter.values[0], parameter.values[-1]
-    return isinstance(first, str) or float(last) - first == len(parameter.values) - 1

@@ -16,6 +16,7 @@ from warpsweep.sql import selection
 from warpsweep.sql.database import Database
 from warpsweep.sql.schema import METRIC_COLUMNS
 from warpsweep.sql.selection import Condition
+from warpsweep.tables.cells import scale, scaled
 
 MEAN = "geometric mean"
 _RATIOS = ("speedup", "power_ratio", "energy_ratio")
@@ -39,9 +40,16 @@ def compare(database: Database, first: str, second: str, predict: bool = False) 
         shared = [] if predict else _to_match(a, b)
         runs = [] if predict else [_measured(connection, side, shared, extras) for side in sides]
     runs = runs or [_predicted(database, side, extras) for side in sides]
+    notes: list[str] = []
+    factors = {name: _factor(a, b, name, notes) for name in (*shared, *extras)}
+    runs[1] = _converted(runs[1], shared, factors)
+    # A table with no benchmark column has one benchmark, named as its campaign.
+    is_unnamed = any(side.stored.name in own for side, own in zip(sides, runs, strict=True))
+    if is_unnamed and len(runs[0]) == len(runs[1]) == 1:
+        runs[1] = dict(zip(runs[0], runs[1].values(), strict=True))
     sources = dict.fromkeys(["predicted"] if predict else [side.stored.source for side in sides])
     ratios = [*_RATIOS, *(f"{name}_ratio" for name in extras)]
-    found = Comparison(["benchmark", "designs", *ratios, "source"])
+    found = Comparison(["benchmark", "designs", *ratios, "source"], notes=notes)
     for benchmark, designs in runs[0].items():
         others = runs[1].get(benchmark, {})
         pairs = [(_mean(designs[key]), _mean(others[key])) for key in designs if key in others]
@@ -50,6 +58,11 @@ def compare(database: Database, first: str, second: str, predict: bool = False) 
             found.rows.append([benchmark, len(pairs), *means.values(), " and ".join(sources)])
             if any(abs((_over(*pair, "instructions") or 1) - 1) > 0.01 for pair in pairs):
                 found.notes.append(f"{benchmark} runs other numbers of instructions in A and B")
+    if all(runs) and not runs[0].keys() & runs[1].keys():
+        raise InputError(
+            f"{first} has runs of {', '.join(list(runs[0])[:5])} and {second} of "
+            f"{', '.join(list(runs[1])[:5])}; give a benchmark the same name in both"
+        )
     if not found.rows:
         raise InputError(
             f"no benchmark has successful runs in {first} and in {second} that are otherwise "
@@ -67,6 +80,36 @@ def _to_match(a: Side, b: Side) -> list[str]:
     """The parameters of both, other than those that each side holds at one value."""
     both = [name for name in a.columns.parameters if name in b.columns.parameters]
     return [name for name in both if name in a.free or name in b.free]
+
+
+def _factor(a: Side, b: Side, name: str, notes: list[str]) -> float:
+    """What turns B's values of a parameter or target into A's unit."""
+    ours, theirs = a.columns.units.get(name), b.columns.units.get(name)
+    if not (ours and theirs):
+        if unit := ours or theirs:
+            notes.append(f"{name} has no unit on one side, and is taken to be in {unit} on both")
+        return 1
+    if (factor := scale(theirs, ours)) is None:
+        raise InputError(
+            f"{name} is in {ours} in {a.stored.name} and in {theirs} in {b.stored.name}, which "
+            "cannot be compared; correct one, and import it again with --replace"
+        )
+    return factor
+
+
+def _converted(runs: Runs, shared: Sequence[str], factors: Mapping[str, float]) -> Runs:
+    def convert(name: str, value: Any) -> Any:
+        return scaled(value, factors.get(name, 1)) if isinstance(value, int | float) else value
+
+    return {
+        benchmark: {
+            tuple(map(convert, shared, design)): [
+                {name: convert(name, value) for name, value in run.items()} for run in repeats
+            ]
+            for design, repeats in designs.items()
+        }
+        for benchmark, designs in runs.items()
+    }
 
 
 def _measured(connection: Connection, side: Side, shared: list[str], extras: list[str]) -> Runs:
@@ -142,6 +185,9 @@ def _caveats(
     for side in sides:
         if shared is not None and (loose := [name for name in side.free if name not in shared]):
             notes.append(f"{side.text} is averaged over its values of {', '.join(loose)}")
+        lone = [t for t in side.targets if any(t not in other.targets for other in sides)]
+        if own := [name for name in lone if name not in METRIC_COLUMNS]:
+            notes.append(f"only {side.stored.name} has {', '.join(own)}, so there is no ratio")
         if caveat := Facts.from_json(side.stored.facts).power_caveat():
             notes.append(caveat)
     return list(dict.fromkeys(notes))

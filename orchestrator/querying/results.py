@@ -13,7 +13,7 @@ from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.fields import Field, metrics_of, parameters_of
 from warpsweep.sql.selection import Column, Condition
 from warpsweep.sql.views import RUN_COLUMNS
-from warpsweep.tables.cells import RESULT_UNITS, quantity, scale
+from warpsweep.tables.cells import COUNT, RESULT_UNITS, quantity, scale, scaled
 from warpsweep.workers.job import Outcome
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|<>|==?|<|>)\s*([^\s<>=].*?)\s*")
@@ -40,8 +40,8 @@ class Columns:
         self._known |= metrics | self.parameters
         space = stored.facts["space"]["parameters"]
         self.values = {parameter["name"]: parameter["values"] for parameter in space}
-        self._units = stored.definition.get("metrics", {}) | RESULT_UNITS | {"wall_s": "s"}
-        self._units |= {parameter["name"]: parameter["unit"] for parameter in space}
+        self.units = stored.definition.get("metrics", {}) | RESULT_UNITS | {"wall_s": "s"}
+        self.units |= {parameter["name"]: parameter["unit"] for parameter in space}
 
     def usual(self) -> list[str]:
         is_of_logs = self.stored.definition.get("kind") == "logs"  # which give every knob
@@ -91,12 +91,13 @@ class Columns:
             if choices and not _among(word, choices):
                 raise InputError(f"no {name} is {word!r}; {suggestion(word, choices)}")
             return _among(word, choices) or word
-        read, unit = quantity(word), self._units.get(name)
-        factor = scale(read.unit, unit or "") if read and read.unit else 1
+        read, unit = quantity(word), self.units.get(name)
+        plain = "" if name in self.parameters else COUNT
+        factor = scale(read.unit, unit or plain) if read and read.unit else 1
         if read is None or read.by_point is None or factor is None or "," in word:
             example = f"16 or 16{unit}" if unit else "16 or 1.5e9"
             raise InputError(f"{name} cannot be compared with {word!r}; write it like {example}")
-        return float(read.by_point if factor == 1 else f"{read.by_point * factor:.14g}")
+        return float(scaled(read.by_point, factor))
 
 
 def name_of(column: Column) -> str:

@@ -13,6 +13,22 @@ from warpsweep.report.files import write_whole
 from warpsweep.report.material import Material
 from warpsweep.report.parts import Chart
 
+# Why a figure can be missing, by its first word.
+_OF_MODELS = {
+    "importance": "no parameter was found to matter",
+    "interactions": "no pair of parameters was found to interact",
+    "surfaces": "no pair of parameters was found to interact",
+    "effects": "no parameter was found to matter",
+    "accuracy": "no model was tested",
+    "learning": "there are too few runs",
+    "rankings": "there are too few runs",
+}
+_OF_RUNS = {
+    "range": "no run has succeeded",
+    "front": "it takes runs with both power and speed",
+    "failures": "no run failed, or failures follow no parameter",
+}
+
 
 def chosen_charts(material: Material, wanted: Collection[str]) -> dict[str, Chart]:
     """By file name. `importance` asks for `importance-ips` and all else that starts so."""
@@ -26,10 +42,26 @@ def chosen_charts(material: Material, wanted: Collection[str]) -> dict[str, Char
             "`warpsweep status` shows some"
         )
     matches = {word: [n for n in named if f"{n}-".startswith(f"{word}-")] for word in wanted}
-    for word, found in matches.items():
-        if not found:
-            raise InputError(f"this campaign has no figure {word!r}; {suggestion(word, named)}")
+    absent = [_why_absent(material, word, named) for word in matches if not matches[word]]
+    if absent and not any(matches.values()):
+        raise InputError(f"{absent[0]}; `warpsweep plot --list` names the figures")
+    for reason in absent:
+        warn(reason)
     return {name: named[name] for found in matches.values() for name in found} or named
+
+
+def _why_absent(material: Material, word: str, named: Collection[str]) -> str:
+    """A name that no campaign's figure could have is a mistake, and is refused."""
+    ends = ["", *(f"-{file_name(target)}" for target in material.targets)]
+    reasons = _OF_RUNS | _OF_MODELS | {"importance-by-benchmark": "it takes several benchmarks"}
+    reasons |= dict.fromkeys(("failures-by-cause", "failures-in-space"), reasons["failures"])
+    for kind, reason in reasons.items():
+        if word in (kind + end for end in ends):
+            modelled = {f"-{file_name(finding.model.target)}" for finding in material.findings}
+            if kind in _OF_MODELS and not any(f"{kind}{m}".startswith(word) for m in modelled):
+                reason = "there is no model yet"
+            return f"there is no figure {word!r}, as {reason}"
+    raise InputError(f"this campaign has no figure {word!r}; {suggestion(word, named)}")
 
 
 def write_plots(

@@ -14,6 +14,7 @@ from warpsweep.report.sections import ranges
 MOST_LEADERS = 4
 MOST_PAIRS = 3
 MOST_HOLES = 3
+NOTICEABLE_SWING_PCT = 5
 POOR_FIT = 0.5  # R²
 
 
@@ -84,9 +85,30 @@ def _matters(material: Material, target: str, found: Sequence[Finding]) -> str:
         clauses = [f"{name} leads in {words.listed(where, 3)}" for name, where in others.items()]
         more = "; others lead elsewhere" if clauses[MOST_LEADERS:] else ""
         sentences.append(f"But {'; '.join(clauses[:MOST_LEADERS])}{more}.")
+    if swings := _swamped(found):
+        clauses = [
+            f"{name} changes {words.metric(target)} by {words.percent(percent)}"
+            + (f" in {benchmark}" if len(found) > 1 else "")
+            for name, (percent, benchmark) in swings.items()
+        ]
+        sentences.append(
+            f"The wide range hides smaller effects: in a typical design, {words.listed(clauses)}."
+        )
     if any(f.model.findings["too_few_rows"] for f in found):
         sentences.insert(0, "Provisional, from few runs.")
     return " ".join(filter(None, sentences))
+
+
+def _swamped(found: Sequence[Finding]) -> dict[str, tuple[float, str]]:
+    """Parameters of little importance but a clear relative effect: its greatest, and where."""
+    leading = {row["parameter"] for finding in found for row in finding.leading}
+    swings = sorted(
+        (percent, model.benchmark, name)
+        for model in (finding.model for finding in found)
+        for name, percent in model.findings.get("swings_pct", {}).items()
+        if name not in leading and percent >= max(NOTICEABLE_SWING_PCT, model.error_pct or 0)
+    )
+    return {name: (percent, benchmark) for percent, benchmark, name in swings}
 
 
 def _effect(material: Material, target: str, found: Sequence[Finding], name: str) -> str:
@@ -131,7 +153,8 @@ def _idle(found: Sequence[Finding]) -> str:
     names = [str(name) for name in importance.average(found).index]
     untried = [n for n in names if all(n in f.model.findings["not_varied"] for f in found)]
     leading = {row["parameter"] for finding in found for row in finding.leading}
-    minor = [name for name in names if name not in leading and name not in untried]
+    mattering = leading | _swamped(found).keys()
+    minor = [name for name in names if name not in mattering and name not in untried]
     blind = {n for f in found for n in f.model.findings["not_varied"]}
     idle = [n for n in minor if all(n in f.model.findings["no_effect"] for f in found)]
     suite, sentences = len(found) > 1, []

@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from decimal import Decimal
 from typing import NamedTuple
 
 from warpsweep.errors import InputError
@@ -11,7 +13,9 @@ BLANKS = {
     *("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan"),
     *("null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 }
-MULTIPLIERS = ("K", "M", "G")
+# Before a result these are decimal, as in the report. Before a parameter they are binary.
+MULTIPLIERS = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+COUNT = "plain numbers"  # stands for the unit of a result that has none
 RESULT_UNITS = {"ips": "IPS", "power_w": "W", "time_s": "s", "energy_j": "J"}
 
 # Units of results, beside those of parameters: each with its base unit and its size in that.
@@ -26,6 +30,7 @@ _SIZES = {
     "nJ": ("J", 1e-9),
     "kJ": ("J", 1e3),
     "IPS": ("IPS", 1),
+    "kIPS": ("IPS", 1e3),
     "MIPS": ("IPS", 1e6),
     "GIPS": ("IPS", 1e9),
 }
@@ -67,7 +72,7 @@ def quantity(cell: object) -> Quantity | None:
     if not match:
         return None
     sign, digits, exponent, gap, word = match.groups("")
-    unit = unit_named(word) if word else None
+    unit = word if word in ("", "m") else unit_named(word)  # m may be milli or mega
     # Without a space, only a sure unit counts: 2mm and 3D are names.
     if word and not gap and unit in (None, "d", "h"):
         return None
@@ -85,6 +90,19 @@ def _reading(sign: str, form: re.Match[str] | None, exponent: str) -> float | No
     return number if math.isfinite(number) else None
 
 
+def plain_cell(value: object) -> str | int | float:
+    """A typed value as a number or as text; a missing one is empty."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, Decimal):
+        return float(value)
+    return value if isinstance(value, int | float) else str(value)
+
+
 def is_blank(cell: object) -> bool:
     return isinstance(cell, str) and cell.lower() in BLANKS
 
@@ -100,6 +118,8 @@ def scale(written: str, wanted: str) -> float | None:
     """How many `wanted` make one `written`; None if they measure different things."""
     if written == wanted:
         return 1
+    if written in MULTIPLIERS and wanted in ("IPS", COUNT):
+        return MULTIPLIERS[written]
     if written in _SIZES and wanted in _SIZES:
         (base, size), (wanted_base, wanted_size) = _SIZES[written], _SIZES[wanted]
         return size / wanted_size if base == wanted_base else None
@@ -107,6 +127,11 @@ def scale(written: str, wanted: str) -> float | None:
         return units.to_number(f"1 {written}", units.known_unit(wanted))
     except InputError:
         return None
+
+
+def scaled(number: float, factor: float) -> float:
+    """Rounded, so that 0.7 GHz is exactly 700 MHz."""
+    return number if factor == 1 else float(f"{number * factor:.14g}")
 
 
 def split_heading(heading: str) -> tuple[str, str | None]:

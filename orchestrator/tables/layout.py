@@ -7,10 +7,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from warpsweep.console import warn
 from warpsweep.errors import InputError
 from warpsweep.tables.cells import quantity, unit_named
 from warpsweep.tables.sheet import Column, Sheet
+from warpsweep.tables.summaries import drop_summaries
 from warpsweep.tables.unpacking import too_large
 from warpsweep.tables.writing import unguarded
 
@@ -20,7 +20,6 @@ MAX_CELLS = 10_000_000
 SAMPLE_ROWS = 200
 
 _INDEX_HEADING = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
-_SUMMARY = re.compile(r"((grand )?total|average|avg|(geometric |geo|g)?mean):?", re.IGNORECASE)
 _RULE = re.compile(r"[-=+:| ]*-{3}[-=+:| ]*")
 
 Row = Sequence[Any]  # an empty cell is ""
@@ -59,16 +58,17 @@ def from_grid(path: Path, grid: Iterable[tuple[int, Row]], delimiter: str | None
     if kept and (units := _units(rows[kept[0]])):
         pairs = zip_longest(headings, units[: len(headings)])
         headings, kept = [f"{name} ({unit})" if unit else name for name, unit in pairs], kept[1:]
-    while len(kept) > 1 and _is_summary([rows[i] for i in kept]):
-        warn(f"{path}, {place_name} {places[kept.pop()]} sums up the other rows, and is left out")
     places, rows = [places[i] for i in kept], [rows[i] for i in kept]
-    if delimiter:
-        _check_lengths(path, headings, rows, places)
     cells = zip_longest(*rows, fillvalue="")
     columns = [
         Column(name or "", held or [""] * len(rows)) for name, held in zip_longest(headings, cells)
     ]
-    return tidied(Sheet(str(path), columns, places, place_name, delimiter))
+    sheet = Sheet(str(path), columns, places, place_name, delimiter)
+    drop_summaries(sheet)
+    if delimiter:
+        by_place = dict(zip(places, rows, strict=True))
+        _check_lengths(path, headings, [by_place[place] for place in sheet.places], sheet.places)
+    return tidied(sheet)
 
 
 def tidied(sheet: Sheet) -> Sheet:
@@ -131,14 +131,6 @@ def _check_lengths(
                 f"{path}, line {place} has {len(row)} cells, and the header has {width}; "
                 "put quotes round any cell that holds the separator, such as a decimal comma"
             )
-
-
-def _is_summary(rows: Sequence[Row]) -> bool:
-    """Whether the last row is headed Total or the like, as no other is."""
-    column, label = next((i, cell) for i, cell in enumerate(rows[-1]) if _is_filled(cell))
-    if not _SUMMARY.fullmatch(str(label).strip()):
-        return False
-    return not any(label in row[column : column + 1] for row in rows[:-1])
 
 
 def _units(row: Row) -> list[str | None] | None:

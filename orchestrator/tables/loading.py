@@ -1,23 +1,23 @@
 """Tells a table's format by its content, and reads the formats whose cells have types."""
 
-import io
 import json
-import math
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from warpsweep.errors import InputError, suggestion
+from warpsweep.console import warn
+from warpsweep.errors import InputError
+from warpsweep.tables.cells import plain_cell
 from warpsweep.tables.delimited import read_delimited
 from warpsweep.tables.layout import check_shape, from_grid, tidied
 from warpsweep.tables.sheet import Column, Sheet
-from warpsweep.tables.unpacking import DAMAGE, check_size, unpack
+from warpsweep.tables.summaries import drop_summaries
+from warpsweep.tables.unpacking import check_size, unpack
 from warpsweep.tables.writing import require_pyarrow
 from warpsweep.workers.text import decode
 
@@ -26,13 +26,19 @@ _DECORATION = re.compile(r"\x1b\[[\d;]*m|```\w*(?=\n|$)|\A// .*")
 _JSON_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 
 
-def load(path: Path, worksheet: str | None = None) -> Sheet:
-    return parse(path, unpack(path), worksheet)
+def load(path: Path) -> Sheet:
+    """For callers that have no notes of their own to give the user."""
+    sheet = parse(path, unpack(path))
+    for note in sheet.notes:
+        warn(note)
+    return sheet
 
 
 def parse(path: Path, data: bytes, worksheet: str | None = None) -> Sheet:
     if data.startswith(b"PK\x03\x04"):
-        return _workbook(path, data, worksheet)
+        from warpsweep.tables.workbook import read_workbook
+
+        return read_workbook(path, data, worksheet)
     if data.startswith(b"PAR1"):
         return _parquet(path, data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
@@ -48,11 +54,13 @@ def text_of(data: bytes) -> str:
 
 
 def from_columns(path: Path, columns: Mapping[Any, Iterable[Any]]) -> Sheet:
-    read = [Column(str(name), [_cell(value) for value in columns[name]]) for name in columns]
+    read = [Column(str(name), [plain_cell(value) for value in columns[name]]) for name in columns]
     lengths = {len(column.codes) for column in read}
     if len(lengths) > 1:
         raise InputError(f"{path}: its columns differ in length; give each a value for every row")
-    return tidied(Sheet(str(path), read, range(1, max(lengths, default=0) + 1), "row"))
+    sheet = Sheet(str(path), read, range(1, max(lengths, default=0) + 1), "row")
+    drop_summaries(sheet)
+    return tidied(sheet)
 
 
 def from_frame(path: Path, frame: pd.DataFrame) -> Sheet:
@@ -63,60 +71,6 @@ def from_frame(path: Path, frame: pd.DataFrame) -> Sheet:
         raise InputError(f"{path} has two columns named {name!r}; rename one")
     cells = frame.astype(object).where(frame.notna(), None)
     return from_columns(path, {name: cells[name].tolist() for name in cells.columns})
-
-
-def _cell(value: object) -> str | int | float:
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, Decimal):
-        return float(value)
-    return value if isinstance(value, int | float) else str(value)
-
-
-def _workbook(path: Path, data: bytes, name: str | None) -> Sheet:
-    import openpyxl
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
-        try:
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()
-            return from_grid(path, _worksheet_rows(_worksheet(path, book.worksheets, name)))
-        except (*DAMAGE, KeyError, ValueError, TypeError, SyntaxError) as error:
-            raise InputError(f"{path} is not a sound workbook ({error}); save it again") from None
-
-
-def _worksheet(path: Path, sheets: Sequence[Any], name: str | None) -> Any:
-    titles = {sheet.title: sheet for sheet in sheets}
-    if name:
-        if name not in titles:
-            raise InputError(f"{path} has no sheet {name!r}; {suggestion(name, titles)}")
-        return titles[name]
-    tables = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _holds_table(sheet)]
-    if len(tables) > 1:
-        raise InputError(
-            f"{path} has tables on the sheets {', '.join(sheet.title for sheet in tables)}; "
-            "save the one you want by itself, or import with --sheet"
-        )
-    return (tables or sheets)[0]
-
-
-def _holds_table(sheet: Any) -> bool:
-    rows = sheet.iter_rows(max_row=100, values_only=True)
-    return sum(len(row) - row.count(None) > 1 for row in rows) > 1
-
-
-def _worksheet_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
-        cells = [_cell(value) for value in row]
-        while cells and cells[-1] == "":
-            cells.pop()
-        yield number, cells
 
 
 def _parquet(path: Path, data: bytes) -> Sheet:
@@ -136,6 +90,8 @@ def _parquet(path: Path, data: bytes) -> Sheet:
         for column in table.columns
     ]
     pairs = zip(table.column_names, columns, strict=True)
+    for name in (name for name, times in Counter(table.column_names).items() if times > 1):
+        raise InputError(f"{path} has two columns named {name!r}; rename one")
     return from_columns(path, {name: column.to_pylist() for name, column in pairs})
 
 
@@ -150,7 +106,7 @@ def _json(path: Path, text: str) -> Sheet:
         raise InputError(f"{path} is not valid JSON: {error}; correct it") from None
     rows = documents if len(documents) > 1 else _json_rows(documents[0])
     if rows and all(isinstance(row, list) for row in rows):
-        return from_grid(path, enumerate(([_cell(v) for v in row] for row in rows), start=1))
+        return from_grid(path, enumerate(([plain_cell(v) for v in row] for row in rows), start=1))
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict):
             raise InputError(f"{path}, row {number} is not an object; give one object a run")

@@ -1,8 +1,8 @@
 """A table's cells under their headings, and their reading as numbers or text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +20,16 @@ from warpsweep.tables.cells import (
     is_blank,
     quantity,
     scale,
+    scaled,
     split_heading,
 )
 from warpsweep.tables.writing import unguarded
 
 USUAL_UNITS = {name: knob.unit for name, knob in KNOBS.items() if knob.unit} | RESULT_UNITS
+
+LISTED_PLACES = 5
+# A bare number this far from those that have a unit is probably in another.
+OTHER_UNIT_FACTOR = 20
 
 Number = int | float | None
 
@@ -73,6 +78,22 @@ class Sheet:
     place_name: str = "line"
     delimiter: str | None = None
     decimal: str | None = None  # as the user gave it
+    notes: list[str] = field(default_factory=list)
+
+    def drop(self, rows: Collection[int]) -> None:
+        """Only before any column has been read as numbers."""
+        kept = [row for row in range(len(self.places)) if row not in rows]
+        self.places = [self.places[row] for row in kept]
+        for column in self.columns:
+            column.codes, used = pd.factorize(column.codes[kept])
+            column.cells = [column.cells[code] for code in used]
+
+    def listed(self, places: Sequence[int]) -> str:
+        more = len(places) - LISTED_PLACES
+        text = f"{self.place_name}{'s' * (len(places) > 1)} "
+        return (
+            text + ", ".join(map(str, places[:LISTED_PLACES])) + f" and {more:,} more" * (more > 0)
+        )
 
     def where(self, column: Column, code: int) -> str:
         row = int(np.argmax(column.codes == code))
@@ -122,7 +143,7 @@ class Sheet:
                         f"{self.where(column, code)} is in {written}, which cannot be turned "
                         f"into {unit}; give it in {unit}"
                     )
-                number = number if factor == 1 else float(f"{number * factor:.14g}")
+                number = scaled(number, factor)
             whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**53
             numbers.append(int(number or 0) if whole else number)
         return numbers, unit
@@ -149,9 +170,12 @@ class Sheet:
         written = list(dict.fromkeys(q.unit for q in column.quantities if q and q.unit))
         if not written:
             return None
-        in_doubt = len(written) > 1 or scale(written[0], "B") or written[0] in MULTIPLIERS
+        in_doubt = len(written) > 1 or scale(written[0], "B") or written[0] in (*MULTIPLIERS, "%")
+        sizes = [_size(read) for read in column.quantities if read and read.unit]
+        least, most = min(sizes) / OTHER_UNIT_FACTOR, max(sizes) * OTHER_UNIT_FACTOR
         for code, read in enumerate(column.quantities):
-            if in_doubt and read and not read.unit and any(read[:2]):
+            bare = read and not read.unit and _size(read)
+            if bare and (in_doubt or not least <= bare <= most):
                 raise NotNumbersError(
                     f"{self.where(column, code)} is {column.cells[code]!r} with no unit, "
                     f"and other cells are in {written[0]}; give every cell its unit"
@@ -181,6 +205,10 @@ class Sheet:
 
 def shown_exactly(number: object) -> str:
     return repr(number) if isinstance(number, float) and number % 1 else shown(number)
+
+
+def _size(read: Quantity) -> float:
+    return abs(read.by_point or read.by_comma or 0)
 
 
 def _union(sets: Iterable[set[str]]) -> set[str]:

@@ -88,7 +88,7 @@ def _read_all(request: Request, notes: list[str]) -> list[ReadLog]:
     if not request.path.is_dir():
         beside = (p for p in request.path.parent.iterdir() if "power" in p.name and p.is_file())
         notes += ["power reports are read only when a folder is imported"] * any(beside)
-    unused = attach_reports(logs, found.reports)
+    unused, inferred = attach_reports(logs, found.reports)
     distinct = list(
         {(log.benchmark, log.result.outcome, _content(log)): log for log in logs}.values()
     )
@@ -96,6 +96,7 @@ def _read_all(request: Request, notes: list[str]) -> list[ReadLog]:
         "could not be read, and left out": found.unreadable,
         "not logs of the simulator, and left out": found.others,
         "power reports that belong to no one log for certain, and left out": unused,
+        "power reports paired by their kernels alone": inferred,
         "logs that end before their options do, kept as failures with no parameters": [
             log.path for log in distinct if not log.settings
         ],

@@ -1,7 +1,7 @@
 """Gives each power report to its log. A report names no run, so a doubtful one is left out."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,8 +15,10 @@ _KERNEL = re.compile(r"\nkernel_name *= *(\S.*)")
 _POWER_WORDS = re.compile(r"accelwattch|gpuwattch|gpgpusim|power|report|pwr", re.IGNORECASE)
 
 
-def attach_reports(logs: Sequence[ReadLog], reports: Sequence[Path]) -> list[Path]:
-    """Returns the reports that found no log."""
+def attach_reports(
+    logs: Sequence[ReadLog], reports: Sequence[Path]
+) -> tuple[list[Path], list[str]]:
+    """The reports that found no log, and those matched among several logs by kernels alone."""
     waiting: dict[Path, list[ReadLog]] = defaultdict(list)
     for log in logs:
         if log.has_power and log.result.metrics:
@@ -32,10 +34,14 @@ def attach_reports(logs: Sequence[ReadLog], reports: Sequence[Path]) -> list[Pat
     rivals: dict[tuple[Path, ...], list[Path]] = defaultdict(list)
     for path in sorted(set(reports) - set(named)):
         rivals[tuple(log.path for log in _fitting(path, waiting[path.parent]))].append(path)
+    crowds, inferred = Counter(log.path.parent for log in logs), []
     for fitting, paths in rivals.items():
         own = [log for log in waiting[paths[0].parent] if log.path in fitting]
-        unused += [] if _attach(paths, own) else paths
-    return unused
+        if not _attach(paths, own):
+            unused += paths
+        elif crowds[paths[0].parent] > len(own):
+            inferred.append(f"{paths[0]} with {own[0].path.name}")
+    return unused, inferred
 
 
 def _stem(path: Path) -> str:

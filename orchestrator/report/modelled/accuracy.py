@@ -53,12 +53,12 @@ def section(material: Material, target: str) -> Section:
     ]
     if any(len(finding.learning_curve) > 1 for finding in found):
         caption = (
-            f"The learning curve: the mean error in {metric} of models fitted to the first runs, "
+            f"The learning curve: the mean error in {metric} of models fitted to some of the runs, "
             "on runs that they never saw. While it falls, more runs pay off."
         )
         if any(finding.model.error_from != "holdout" for finding in found):
             caption += (
-                " With no holdout, the later runs are the test; the last point is cross-validated."
+                " With no holdout, the other runs are the test; the last point is cross-validated."
             )
         parts.append(Chart(f"learning-{target}", caption, partial(_learning, found), True))
     header = ["benchmark", "training runs", "mean error", "R²", "inside 90% interval", "tested on"]

@@ -30,7 +30,7 @@ class Move(NamedTuple):
 
 
 def trails(material: Material, target: str) -> dict[str, Trail]:
-    """By benchmark: the stored versions, and the learning curve's fits to the first runs."""
+    """By benchmark: the stored versions, and the learning curve's fits to fewer runs."""
     with material.database.read() as connection:
         rows = history.importances(connection, material.stored.id, target)
     current = {f.model.benchmark_id: f for f in material.findings_of(target)}
@@ -51,7 +51,7 @@ def section(material: Material, target: str) -> Section | None:
         return None
     moves = sorted((_late_move(name, trail) for name, trail in every.items()), reverse=True)
     restless = [move.benchmark for move in moves[:MOST_SHOWN]]
-    caption = f"How the importances for {words.metric(target)} moved as runs came in"
+    caption = f"How the importances for {words.metric(target)} moved as runs were added"
     if len(restless) < len(every):
         caption += (
             f", in the {len(restless)} benchmarks of {len(every)} with the largest late changes"

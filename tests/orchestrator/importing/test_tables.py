@@ -116,7 +116,46 @@ def test_units_and_outcomes_as_people_type_them(study, table):
         ["bfs", 2048, 900, "incomplete"],
     ]
     assert study.results("old").power_w[0] == 0.5
-    assert "the first at line 4" in done.notes[0]
+    assert "incomplete (line 4)" in done.notes[0]
+
+
+def test_a_row_with_no_usable_target_is_no_success(study, table):
+    path = table("x,ips,power_w\n1,9,5\n2,#DIV/0!,6\n3,0,0\n4,9,-1\n")
+    done = bring(study, path, targets="ips")
+    runs = study.results("old")
+    assert runs.outcome.tolist() == ["ok", "incomplete", "incomplete", "ok"]
+    assert runs.power_w.fillna(0).tolist() == [5, 6, 0, 0]
+    assert "power_w is zero or negative, and counts as missing (lines 4, 5)" in done.notes
+    assert bring(study, path, targets=TARGETS).added == 0
+
+
+def test_a_status_column_gives_the_outcomes(study, table):
+    path = table("x,Status,ips\n1,ok,9\n2,failed,3\n")
+    done = bring(study, path, targets="ips")
+    assert (done.parameters, done.failed) == (["x"], 1)
+    assert bring(study, path, "kept", targets="ips", text="status").parameters == ["x", "Status"]
+
+
+def test_multipliers_are_decimal_in_results_and_binary_in_parameters(study, table):
+    bring(
+        study,
+        table("n,ips,cycles,hits\n512K,1.2M,3k,900\n1M,204 G,2M,1k\n"),
+        targets=["ips", "hits"],
+    )
+    assert study.results("old", columns="n,ips,cycles,hits").to_numpy().tolist() == [
+        [512, 1.2e6, 3e3, 900],
+        [1024, 204e9, 2e6, 1e3],
+    ]
+    assert study.results("old", where="ips>203G and cycles=2M").n.tolist() == [1024]
+
+
+def test_notes_are_warnings_and_point_out_doubtful_parameters(study, table):
+    path = table("App,cuda,Power (W),ips\na,11.1,5,1\nb,11.10,6,2\nAverage,,5.5,1.5\n")
+    with pytest.warns(UserWarning, match=".") as caught:
+        study.import_runs(path, "old", targets="ips")
+    advice = ["Average (line 4)", "`benchmark`", "--text 'cuda'", "--target"]
+    for warning, words in zip(caught, advice, strict=True):
+        assert words in str(warning.message)
 
 
 def test_capped_runs_are_successes_only_on_request(study, table):
@@ -139,6 +178,12 @@ def test_text_reads_a_mixed_column_as_categories(study, table):
         ("ways,ips\n2,1\n4,inf\n", {}, r"line 3: ips is 'inf'"),
         ("ways,outcome,ips\n2,dedlock,1\n", {}, r"line 2: outcome.*did you mean deadlock"),
         ("benchmark,ways,ips\nbfs,1,1\n,2,1\n", {}, r"line 3: benchmark is empty"),
+        ("hit,ips\n5%,1\n0.6,2\n", {}, r"line 3: hit is '0.6' with no unit"),
+        ("clock,ips\n0.7 GHz,1\n800,2\n", {}, r"line 3: clock is '800' with no unit"),
+        ("cfrq,ips\n700,1\n0.8,2\n", {"space": "qig"}, r"line 3: cfrq is 0.8.*unlikely in MHz"),
+        ("shm,ips\n49152,1\n", {"space": "qig"}, r"line 2: shm is 49152.*unlikely in KB"),
+        ("x,ips\n1,2m\n", {}, r"line 2: ips is in m"),
+        ('==7== NVPROF is profiling\n"Name","Time"\nk,1\n', {}, r"`warpsweep power import`"),
         ("ways,ipss\n2,1\n", {}, r"no column 'ips'; did you mean ipss"),
         ("ways,ips\n2,1\n", {"ignore": "ips"}, r"both a --target and ignored"),
         ("ways,ips\n2,1\n", {"ignore": "ways"}, r"0 columns of parameters"),

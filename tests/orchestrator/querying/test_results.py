@@ -61,6 +61,21 @@ def test_campaigns_are_compared_on_the_designs_that_both_have(plain):
         plain.diff("old:cfrq=500", "new:L1D=16")
 
 
+def test_tables_are_compared_in_one_unit_and_need_name_no_benchmark(plain):
+    tables = {
+        "a": {"clock (GHz)": [0.7, 1.1], "lat (ms)": [1, 2]},
+        "b": {"clock (MHz)": [700, 1100], "lat (us)": [2000, 4000]},
+        "watts": {"clock (MHz)": [700, 1100], "lat (W)": [1, 2]},
+    }
+    for name, columns in tables.items():
+        bring(plain, pd.DataFrame(columns), name, targets="lat")
+    assert plain.diff("a", "b").loc[0, ["designs", "lat_ratio"]].tolist() == [2, pytest.approx(2)]
+    with pytest.raises(InputError, match="lat is in ms in a and in W in watts"):
+        plain.diff("a", "watts")
+    with pytest.raises(InputError, match="same name in both"):
+        plain.diff("a", "old")
+
+
 def test_runs_are_compared_by_their_ids(plain):
     ids = plain.results("old", where="benchmark=gemm,L1D=8,scheduler=gto").run
     assert plain.diff(ids[0][:8], ids[2]).speedup.tolist() == pytest.approx([2, 2, 2])

@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpsweep.report import words
+from tests.support.reports import imported
+from warpsweep.report import summary, words
+from warpsweep.report.material import Material
 from warpsweep.report.modelled.importance import average
 from warpsweep.report.sections.failure_rates import telling_rates
 from warpsweep.report.sections.front import front
 from warpsweep.space.space import Parameter, Space
+from warpsweep.sql.database import Database
 
 
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6)), min_size=1), st.booleans())
@@ -35,6 +38,20 @@ def test_intervals_of_a_mean_add_in_quadrature():
         )
 
     assert average([finding(20, 3), finding(40, 4)]).loc["a"].tolist() == [30, 27.5, 32.5]
+
+
+def test_a_sorted_table_with_a_wide_range_misleads_neither_summary_nor_learning_curve(tmp_path):
+    runs = pd.MultiIndex.from_product([2 ** np.arange(8), [0, 1], [1, 2, 3]])
+    runs = runs.to_frame(index=False, name=["threads", "packed", "spare"])
+    runs["runtime"] = (1 + 0.1 * runs.packed) / runs.threads
+    with Database(imported(tmp_path, runs, ["runtime"])) as database:
+        material = Material.read(database, "c")
+        said = dict(summary.findings(material, "runtime"))
+    assert "packed changes runtime by 10%" in said["What matters"]
+    assert "packed" not in said["Little or no effect"]
+    assert "spare" in said["Little or no effect"]
+    # The table's first quarter has only one and two threads, and so could not rank them fairly.
+    assert material.findings[0].learning_curve[0]["error_pct"] < 10
 
 
 def test_failures_are_blamed_on_their_cause_and_never_on_chance():

@@ -1,6 +1,7 @@
 """`plot`, and what both commands do with bad input."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -72,6 +73,14 @@ def test_any_name_gives_a_well_formed_file_inside_the_folder(tmp_path):
     for path in paths:
         assert path.parent == tmp_path / "f"
         ElementTree.parse(path)
+
+
+def test_a_figure_with_nothing_to_show_is_skipped_with_its_reason(material, capsys):
+    unfitted = replace(material, findings=[])
+    assert list(chosen_charts(unfitted, ["surfaces", "front"])) == ["front"]
+    assert "no figure 'surfaces', as there is no model yet" in capsys.readouterr().err
+    with pytest.raises(InputError, match="no model yet"):
+        chosen_charts(unfitted, ["effects-ips"])
 
 
 def test_unknown_names_are_refused_with_advice(material):

@@ -39,6 +39,43 @@ def test_another_column_settles_the_decimal_mark(tmp_path):
     assert read_table(path).to_dict("list") == {"ips": [1234, 2345], "power_w": [20.5, 21]}
 
 
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [
+        ("bfs,gemm,Average,Std. Dev.", "bfs,gemm"),
+        ("bfs,GMEAN,gemm,GMEAN", "bfs,gemm"),
+        ("bfs,bfs Total,gemm,Mittelwert", "bfs,gemm"),
+        ("bfs,gemm,Min,Max,Mean (all)", "bfs,gemm"),
+        ("bfs,median,kmeans,sum", "bfs,median,kmeans,sum"),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_summary_rows_are_left_out_aloud(tmp_path, capsys, labels, kept, suffix):
+    rows = [[8, label, 1] for label in labels.split(",")]
+    write_rows(["x", "benchmark", "ips"], rows, path=(path := tmp_path / f"runs.{suffix}"))
+    assert ",".join(read_table(path).benchmark) == kept
+    assert rows[-1][1] in capsys.readouterr().err
+
+
+def test_a_category_named_like_a_summary_stays(tmp_path):
+    (path := tmp_path / "runs.csv").write_text("pool,ips\nmax,1\navg,2\n")
+    assert read_table(path).pool.tolist() == ["max", "avg"]
+
+
+def test_merged_cells_are_filled_and_a_formula_needs_its_value(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["benchmark", "L2"], [None, "KB"], ["bfs", 8], [None, 16], ["gemm", 32]):
+        book.active.append(row)
+    for cells in ("A1:A2", "A3:A4"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "runs.xlsx")
+    assert read_table(path).to_numpy().tolist() == [["bfs", 8], ["bfs", 16], ["gemm", 32]]
+    book.active["B5"] = "=2*B4"
+    book.save(path)
+    with pytest.raises(InputError, match="cell B5 holds a formula"):
+        read_table(path)
+
+
 def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(unpacking, "MAX_BYTES", 1 << 20)
     (path := tmp_path / "runs.csv.gz").write_bytes(gzip.compress(b"1,2\n" * (1 << 20)))
