@@ -92,6 +92,8 @@ def _reading(sign: str, form: re.Match[str] | None, exponent: str) -> float | No
 
 def plain_cell(value: object) -> str | int | float:
     """A typed value as a number or as text; a missing one is empty."""
+    if isinstance(value, bytes):  # how some programs write text to Parquet
+        value = value.decode(errors="replace")
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)
     if isinstance(value, bool):

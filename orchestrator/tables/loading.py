@@ -59,6 +59,9 @@ def from_columns(path: Path, columns: Mapping[Any, Iterable[Any]]) -> Sheet:
     if len(lengths) > 1:
         raise InputError(f"{path}: its columns differ in length; give each a value for every row")
     sheet = Sheet(str(path), read, range(1, max(lengths, default=0) + 1), "row")
+    if all("" in column.cells for column in read):
+        empty = [column.spread([cell == "" for cell in column.cells]) for column in read]
+        sheet.drop({row for row, cells in enumerate(zip(*empty, strict=True)) if all(cells)})
     drop_summaries(sheet)
     return tidied(sheet)
 
@@ -84,15 +87,19 @@ def _parquet(path: Path, data: bytes) -> Sheet:
         table = file.read(use_threads=False)
     except (OSError, arrow.ArrowException) as error:
         raise InputError(f"{path} is not sound Parquet ({error}); write it again") from None
-    # By way of text, a single-precision 0.1 stays 0.1.
-    columns = [
-        column.cast("string").cast("double") if column.type == "float" else column
-        for column in table.columns
-    ]
-    pairs = zip(table.column_names, columns, strict=True)
     for name in (name for name, times in Counter(table.column_names).items() if times > 1):
         raise InputError(f"{path} has two columns named {name!r}; rename one")
-    return from_columns(path, {name: column.to_pylist() for name, column in pairs})
+    pairs = zip(table.column_names, table.columns, strict=True)
+    return from_columns(path, _flat({name: _arrow_values(column) for name, column in pairs}))
+
+
+def _arrow_values(column: Any) -> list[Any] | dict[str, Any]:
+    if str(column.type).startswith("struct"):
+        parts = zip(column.type, column.flatten(), strict=True)
+        return {field.name: _arrow_values(part) for field, part in parts}
+    # By way of text, a single-precision 0.1 stays 0.1.
+    exact = column.cast("string").cast("double") if column.type == "float" else column
+    return list(exact.to_pylist())
 
 
 def _json(path: Path, text: str) -> Sheet:

@@ -47,7 +47,7 @@ def _labels(sheet: Sheet, column: Column) -> list[tuple[int, tuple[str, bool, bo
     """By row: a summary's name, whether it can be nothing else, and whether it stands once."""
     texts = {c for c in column.cells if isinstance(c, str) and c[:1].isalpha()}
     words = {text: word for text in texts if (word := _summary_word(text, texts))}
-    if not words or len(words) == sum(cell != "" for cell in column.cells) > 1:
+    if not words or len(words) == len(column.cells):
         return []  # a column of nothing else names a choice among statistics
     names_benchmarks = column.heading.strip().casefold() == "benchmark"
     before = sheet.columns[: sheet.columns.index(column)]

@@ -5,8 +5,10 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+from typer.testing import CliRunner
 
 from warpsweep import Study
+from warpsweep.cli import app
 
 LOGS = Path(__file__).parents[1] / "workers" / "logs"
 
@@ -16,6 +18,13 @@ def bring(study: Study, source, campaign="old", **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         return study.import_runs(source, campaign, **options)
+
+
+def printed(*words) -> str:
+    """What a command prints. It runs in this process, which saves a second or two."""
+    ended = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert ended.exit_code == 0, ended.output
+    return ended.stdout
 
 
 def grid(boost=1.0) -> pd.DataFrame:

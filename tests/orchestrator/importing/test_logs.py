@@ -136,7 +136,7 @@ def test_folders_that_will_not_do(study, put, monkeypatch):
 
 
 def test_the_public_logs(study, shared_data):
-    bring(study, shared_data / "logs")
+    done = bring(study, shared_data / "logs")
     runs = study.results("old", columns="all").rename(columns={"cfrq": "clock"})
     with (shared_data / "logs/expected.csv").open() as file:
         answers = [row for row in csv.DictReader(file) if row["log"]]
@@ -149,3 +149,4 @@ def test_the_public_logs(study, shared_data):
         for name in ("kernels", "instructions", "cycles", "core_mhz", "power_w"):
             assert not answer[name] or getattr(run, name) == float(answer[name])
         assert pd.isna(run.core_mhz) or run.clock == run.core_mhz
+    assert any("kernels alone" in note and "gpuwattch-1kernel" in note for note in done.notes)

@@ -4,7 +4,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.support.studies import bring, grid
+from tests.support.studies import bring, grid, printed
 from warpsweep import InputError, Study
 
 
@@ -91,15 +91,14 @@ def test_capped_runs_are_compared_by_rate_and_whole_runs_by_time(plain):
 
 
 def test_the_commands_print_each_format(plain, cli):
+    db = ("--db", cli.folder / "warpsweep.db")
     choice = ["old", "--where", "cfrq=500", "--sort", "-ips", "--columns", "L1D,ips", "--limit", 1]
-    assert json.loads(cli("results", *choice, "--format", "json").stdout) == [
-        {"L1D": 32, "ips": 1e9}
-    ]
-    cli("query", "SELECT L1D, ips FROM results", "--out", "all.parquet")
+    found = printed("results", *choice, "--format", "json", *db)
+    assert json.loads(found) == [{"L1D": 32, "ips": 1e9}]
+    printed("query", "SELECT L1D, ips FROM results", "--out", cli.folder / "all.parquet", *db)
     assert pd.read_parquet(cli.folder / "all.parquet").ips.tolist() == grid().ips.tolist()
-    compared = cli("diff", "old:cfrq=500", "old:cfrq=750", "--format", "csv").stdout
+    compared = printed("diff", "old:cfrq=500", "old:cfrq=750", "--format", "csv", *db)
     assert pd.read_csv(io.StringIO(compared)).speedup.tolist() == pytest.approx([1.5] * 3)
-    assert r"old      & imported & finished" in cli("list", "--format", "latex").stdout
-    assert (
-        "database itself" in cli("list", "--format", "csv", "--out", "warpsweep.db", code=2).stderr
-    )
+    assert r"old      & imported & finished" in printed("list", "--format", "latex", *db)
+    refused = cli("list", "--format", "csv", "--out", "warpsweep.db", code=2)
+    assert "database itself" in refused.stderr

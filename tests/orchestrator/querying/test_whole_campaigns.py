@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sqlalchemy import func, select, update
 
-from tests.support.studies import LOGS, bring, grid
+from tests.support.studies import LOGS, bring, grid, printed
 from warpsweep import InputError, Study
 from warpsweep.querying import moving
 from warpsweep.sql import schema
@@ -85,9 +85,10 @@ def test_a_merge_copies_every_table_once_and_the_examples_agree(source, db_locat
 
 
 def test_an_export_predicts_and_needs_no_new_run(source, cli):
-    cli("export", "toy", "--out", "toy.db", "--db", source)
+    printed("export", "toy", "--out", cli.folder / "toy.db", "--db", source)
     assert "exists" in cli("export", "toy", "--out", "toy.db", "--db", source, code=2).stderr
-    assert "40 runs and 1 models added" in cli("merge", "toy.db").stdout
+    merged = printed("merge", cli.folder / "toy.db", "--db", cli.folder / "warpsweep.db")
+    assert "40 runs and 1 models added" in merged
     copy, design = Study(cli.folder / "warpsweep.db"), [{"ways": 2, "clock": 5, "idle": 1}]
     pd.testing.assert_frame_equal(copy.predict("toy", design), Study(source).predict("toy", design))
     assert len(copy.resume("toy", train=False)) == len(copy.query("SELECT * FROM attempts")) == 40

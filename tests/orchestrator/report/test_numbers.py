@@ -50,7 +50,7 @@ def test_a_sorted_table_with_a_wide_range_misleads_neither_summary_nor_learning_
     assert "packed changes runtime by 10%" in said["What matters"]
     assert "packed" not in said["Little or no effect"]
     assert "spare" in said["Little or no effect"]
-    # The table's first quarter has only one and two threads, and so could not rank them fairly.
+    # Fitted to the table's first rows, a model would have seen only one and two threads.
     assert material.findings[0].learning_curve[0]["error_pct"] < 10
 
 

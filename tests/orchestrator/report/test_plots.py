@@ -8,6 +8,7 @@ import pytest
 from matplotlib.image import imread
 
 from tests.support.reports import MARKUP, imported, known_runs
+from tests.support.studies import printed
 from warpsweep.errors import InputError
 from warpsweep.report import write_report
 from warpsweep.report.contents import charts
@@ -34,16 +35,17 @@ def test_each_figure_becomes_a_pdf_that_publishers_take(cli, known, material):
 
 
 def test_missing_models_are_fitted_first(cli):
-    imported(cli.folder, known_runs(["a"]), ["ips"], trained=False)
-    assert "importance-ips" not in cli("plot", "c", "--list", "--no-train").stdout
+    location = imported(cli.folder, known_runs(["a"]), ["ips"], trained=False)
+    assert "importance-ips" not in printed("plot", "c", "--list", "--no-train", "--db", location)
     assert "Fitting 1 missing model of ips" in cli("report", "c").stderr
     assert "The most important is clock" in (cli.folder / "c-report.html").read_text()
 
 
-def test_options_choose_figures_and_benchmarks(cli, known):
+def test_options_choose_figures_and_benchmarks(known, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     options = ("--db", known, "--benchmark", MARKUP, "--format", "PNG", "--out", "a/b")
-    assert cli("plot", "c", "accuracy", *options).stdout == "a/b/accuracy-ips.png\n"
-    assert imread(cli.folder / "a/b/accuracy-ips.png").shape[1] == pytest.approx(1020, rel=0.1)
+    assert printed("plot", "c", "accuracy", *options) == "a/b/accuracy-ips.png\n"
+    assert imread(tmp_path / "a/b/accuracy-ips.png").shape[1] == pytest.approx(1020, rel=0.1)
 
 
 def test_a_file_carries_its_origin_and_is_the_same_each_time(material, tmp_path):

@@ -3,6 +3,7 @@
 import gzip
 
 import openpyxl
+import pyarrow.parquet
 import pytest
 
 from warpsweep.errors import InputError
@@ -74,6 +75,12 @@ def test_merged_cells_are_filled_and_a_formula_needs_its_value(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="cell B5 holds a formula"):
         read_table(path)
+
+
+def test_parquet_may_hold_bytes_nested_columns_and_empty_rows(tmp_path):
+    columns = {"benchmark": [b"bfs", None], "config": [{"L1D": 8}, None], "ips": [1.5, None]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), path := tmp_path / "runs.parquet")
+    assert read_table(path).to_dict("records") == [{"benchmark": "bfs", "L1D": 8, "ips": 1.5}]
 
 
 def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, monkeypatch):
