@@ -43,6 +43,8 @@ class Encoding:
     log_target: bool = False
     centre: float = 0.0
     width: float = 1.0
+    # The rows reach zero and never go below it, as with a count.
+    stops_at_zero: bool = False
 
     @classmethod
     def learn(
@@ -60,7 +62,10 @@ class Encoding:
         target = unscaled.target(designs, measured)
         # A target that the scaling explains in full leaves only rounding noise.
         width = max(target.std(), 1e-9 * (1 if unscaled.log_target else np.abs(target).max()))
-        return replace(unscaled, centre=float(target.mean()), width=float(width))
+        stops = structured and bool(measured.min() == 0)
+        return replace(
+            unscaled, centre=float(target.mean()), width=float(width), stops_at_zero=stops
+        )
 
     def inputs(self, designs: pd.DataFrame) -> Floats:
         sources = _sources(designs, self.domain, self.structured)
@@ -78,7 +83,7 @@ class Encoding:
         values = target * self.width + self.centre
         if self.log_target:
             values = np.exp(np.clip(values, -600, 600))
-        return values * self._gain(designs)
+        return (np.maximum(values, 0) if self.stops_at_zero else values) * self._gain(designs)
 
     def _gain(self, designs: pd.DataFrame) -> Floats:
         """The factor of the target that the declared scaling accounts for."""

@@ -9,7 +9,12 @@ from warpsweep.models.errors import ModelInputError
 
 
 def mean_error_pct(predicted: ArrayLike, measured: ArrayLike) -> float:
-    """The mean of |predicted - measured| / |measured|, in percent.
+    """The mean of |predicted - measured| / |measured|, in percent."""
+    return float(misses_pct(predicted, measured).mean())
+
+
+def misses_pct(predicted: ArrayLike, measured: ArrayLike) -> Floats:
+    """Each relative error, in percent.
 
     A measured zero has no relative error, so its miss is taken against the mean magnitude.
     """
@@ -20,7 +25,7 @@ def mean_error_pct(predicted: ArrayLike, measured: ArrayLike) -> float:
             "give one or more of each, in pairs"
         )
     size = np.abs(truth)
-    return float(100 * np.mean(np.abs(guess - truth) / np.where(size > 0, size, size.mean() or 1)))
+    return np.asarray(100 * np.abs(guess - truth) / np.where(size > 0, size, size.mean() or 1))
 
 
 def percentages(amounts: ArrayLike) -> Floats:

@@ -19,7 +19,7 @@ from warpsweep.models.surrogate import Surrogate
 # Raise this, and keep reading the older ones, when stored numbers change their meaning.
 FORMAT = 1
 _SURROGATE_FIELDS = ("target", "rows", "settings", "cv_error_pct", "sampled", "reach")
-_ENCODING_FIELDS = ("structured", "log_target", "centre", "width")
+_ENCODING_FIELDS = ("structured", "log_target", "centre", "width", "stops_at_zero")
 
 
 def dump(surrogate: Surrogate) -> bytes:

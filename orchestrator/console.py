@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,6 +32,10 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     say(f"warning: {text}")
+
+
+def wrapped(prose: str) -> str:
+    return textwrap.fill(prose, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def cell(value: object) -> str:

@@ -15,6 +15,9 @@ from warpsweep.models.fitting import fit, training_rows
 from warpsweep.models.metrics import mean_error_pct
 from warpsweep.models.surrogate import Surrogate
 
+# A prediction this small, as a share of the range that the pair spans, is rounding error.
+AS_GOOD_AS_ZERO = 1e-3
+
 
 def group_domain(domain: Domain, members: Sequence[str], by: str = "benchmark") -> Domain:
     """`domain` with the member as one more parameter: what `load` needs for a group model."""
@@ -107,7 +110,8 @@ def case_study(
     """The baseline, then `a` alone, `b` alone and both at their best feasible pair of values.
 
     Columns: `change`, the design, `value` and `gain_pct`. The values are predictions, or what
-    `measure` returns for the four designs; NaN where one is infeasible.
+    `measure` returns for the four designs; NaN where one is infeasible. There is no gain in
+    percent on a baseline that may be zero.
     """
     if a == b:
         raise ModelInputError(f"a case study needs two parameters, not {a!r} twice; name another")
@@ -122,7 +126,11 @@ def case_study(
         raise ModelInputError(
             f"the baseline {dict(baseline)} or all its changes are infeasible; choose another"
         )
-    best = cells.iloc[int(np.argmax(surrogate.mean(cells) * (1 if maximize else -1)))]
+    merits = surrogate.mean(cells) * (1 if maximize else -1)
+    # Of equals, the one that changes least: a parameter with no effect stays where it is.
+    moves = (cells[[a, b]] != origin[[a, b]].iloc[0]).sum(axis=1).to_numpy()
+    is_best = merits >= merits.max() - 1e-9 * np.ptp(merits)
+    best = cells.iloc[int(np.lexsort((-merits, moves, ~is_best))[0])]
     changes = {"baseline": [], a: [a], b: [b], "together": [a, b]}
     designs = pd.concat(
         [origin.assign(**{name: best[name] for name in names}) for names in changes.values()],
@@ -130,7 +138,12 @@ def case_study(
     )
     values = np.where(domain.admits(designs), (measure or surrogate.mean)(designs), np.nan)
     designs.insert(0, "change", list(changes))
-    return designs.assign(value=values, gain_pct=100 * (values - values[0]) / abs(values[0]))
+    is_zero = values[0] == 0
+    if measure is None and not surrogate.encoding.log_target:
+        low, high = surrogate.predict(origin)[["low", "high"]].iloc[0]
+        is_zero = low <= 0 <= high or abs(values[0]) < AS_GOOD_AS_ZERO * np.ptp(merits)
+    size = np.nan if is_zero else abs(values[0])
+    return designs.assign(value=values, gain_pct=100 * (values - values[0]) / size)
 
 
 def one_at_a_time_effects(

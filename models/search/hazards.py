@@ -12,6 +12,8 @@ Estimate = Callable[[pd.DataFrame], Floats]
 
 MOST_RUNS = 2000
 FEWEST_TIMED = 8
+# A design that is less likely than this to run to its end is never offered.
+LEAST_CHANCE = 0.5
 
 
 def success_chance(domain: Domain, succeeded: pd.DataFrame, failed: pd.DataFrame) -> Estimate:

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from warpsweep.models.domain import Floats
+from warpsweep.models.search.hazards import LEAST_CHANCE
 from warpsweep.models.search.region import Points, Region, distinct, keys
 from warpsweep.models.search.terms import Goal, Limit, Outlook, Subject, Values
 from warpsweep.models.search.voids import Void
 from warpsweep.models.selection import COVERAGE
 
 DRAWS = 64
-# A design that is less likely than this to run to its end is never offered.
-LEAST_CHANCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +83,20 @@ class Problem:
             lambda s, name: self._results[s][name].reindex(wanted).to_numpy(dtype=float),
         )
 
+    def informed(self, points: Points, outlook: Outlook) -> Outlook:
+        """`outlook`, with the result of a run in place of a model's word wherever there is one."""
+        stored = self.simulated(points)
+
+        def metric(subject: Subject, name: str) -> Floats:
+            place = self.subjects.index(subject)
+            result = stored.values[place][name]
+            return np.asarray(np.where(np.isnan(result), outlook.values[place][name], result))
+
+        return self._outlook(self.region.designs(points), metric, *outlook.shape[:-1])
+
+    def expected(self, points: Points) -> Outlook:
+        return self.informed(points, self.predicted(points))
+
     def can_run(self, points: Points) -> NDArray[np.bool_]:
         """Whether each design is feasible, and not known to fail, for every subject."""
         allowed = ~np.isin(keys(points), self._failed)
@@ -125,7 +138,10 @@ class Problem:
 
     @cached_property
     def _failed(self) -> NDArray[np.uint64]:
-        return np.concatenate([keys(self.region.points(s.failed)) for s in self.subjects])
+        """The designs that failed for some subject, and never succeeded for it."""
+        failed = [keys(self.region.points(s.failed)) for s in self.subjects]
+        results = (self._results[subject].index for subject in self.subjects)
+        return np.concatenate([f[~np.isin(f, r)] for f, r in zip(failed, results, strict=True)])
 
     def _outlook(
         self, designs: pd.DataFrame, metric: Callable[[Subject, str], Floats], *draws: int

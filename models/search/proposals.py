@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from warpsweep.models.domain import Floats
-from warpsweep.models.search.climbing import Judge, climb, visit
+from warpsweep.models.search.climbing import MOST_STARTS, Judge, climb, visit
 from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.region import Points
 from warpsweep.models.search.terms import Formula, Goal, Limit
 from warpsweep.models.selection import COVERAGE
 
-# What a design is judged by. `safe` is as predicted, with limits met over the whole 90% interval.
+# What a design with no run is judged by. `safe` is as predicted, with limits met over the whole
+# 90% interval; `simulated` leaves it out.
 Basis = Literal["safe", "predicted", "simulated"]
 
 INTERVAL = ((1 - COVERAGE) / 2, (1 + COVERAGE) / 2)
@@ -28,6 +29,10 @@ def best_designs(
     """
     judge = _judge(problem, basis)
     starts = problem.ranked_runs()
+    if len(problem.goals) > 1 and len(starts) > MOST_STARTS and basis != "simulated":
+        # The first goal's leaders would crowd out the rest of the runs' own front.
+        ran = visit(problem, _judge(problem, "simulated"), starts[problem.is_simulated(starts)])
+        starts = np.concatenate([ran.points[ran.ranked()], starts])
     if leads is not None:
         starts = np.concatenate([problem.region.points(leads), starts])
     if basis == "simulated":
@@ -55,7 +60,7 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
         eased = replace(problem, goals=[], limits=others)
 
         def judge(points: Points) -> tuple[Floats, Floats]:
-            outlook = eased.predicted(points)
+            outlook = eased.expected(points)
             return eased.trouble(points, outlook), -outlook.each(goal.compute).max(axis=0)[:, None]
 
         visited = climb(eased, judge, problem.tried, seed=0)
@@ -63,7 +68,7 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
         return problem.region.designs(visited.points[first[visited.excess[first] == 0]])
 
     def is_broken(limit: Limit, design: pd.DataFrame) -> bool:
-        return bool(problem.predicted(problem.region.points(design)).excess([limit]).any())
+        return bool(problem.expected(problem.region.points(design)).excess([limit]).any())
 
     for together in (False, True):
         found = []
@@ -78,11 +83,13 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
 
 def _judge(problem: Problem, basis: Basis) -> Judge:
     def judge(points: Points) -> tuple[Floats, Floats]:
-        outlook = (problem.simulated if basis == "simulated" else problem.predicted)(points)
+        outlook = (problem.simulated if basis == "simulated" else problem.expected)(points)
         excess = problem.trouble(points, outlook)
         if basis == "safe" and problem.limits:
             strict = replace(problem, floor=None) if problem.floor else problem
-            excess += strict.trouble(points, problem.drawn(points), INTERVAL[1])
+            excess += strict.trouble(
+                points, problem.informed(points, problem.drawn(points)), INTERVAL[1]
+            )
         return excess, problem.merits(outlook)
 
     return judge

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from warpsweep.models.metrics import misses_pct
+
 # A goal is looked at again and again, so one standard error or two would stop on luck.
 STANDARD_ERRORS = 2.5
 
 
 def error_and_bound(predicted: ArrayLike, measured: ArrayLike) -> tuple[float, float]:
     """The mean error in percent, as `mean_error_pct` has it, and what it is unlikely to exceed."""
-    truth = np.asarray(measured, dtype=float)
-    size = np.abs(truth)
-    misses = 100 * np.abs(predicted - truth) / np.where(size > 0, size, size.mean() or 1)
+    misses = misses_pct(np.broadcast_to(predicted, np.shape(measured)), measured)
     # Misses have a long tail, which a small sample tends to lack, so its own spread is a floor.
     spread = max(misses.std(ddof=1), misses.mean())
     bound = misses.mean() + STANDARD_ERRORS * spread / np.sqrt(len(misses))

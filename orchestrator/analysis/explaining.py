@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal, get_args
+
+import pandas as pd
 
 from warpsweep import models
 from warpsweep.analysis.findings import finding_of
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.studies import published
-from warpsweep.analysis.studies.samples import for_each, samples
+from warpsweep.analysis.studies.samples import Sample, for_each, samples
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
 from warpsweep.errors import InputError, suggestion
+from warpsweep.models.confounding import confounded, with_doubts
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
 
@@ -39,12 +41,14 @@ def explain(
         raise InputError(f"the method {method} works on the raw scale alone; leave out --scale")
     if across == "group":
         chosen = samples(database, name, target, benchmarks)
-        rankings = {"group": published.group_ranking(chosen, method, scale)}
+        rankings = {"group": _noting_ties(published.group_ranking(chosen, method, scale), chosen)}
     elif method == "total":
         rankings = _total_effects(database, name, target, benchmarks, scale)
     else:
         chosen = samples(database, name, target, benchmarks)
-        rankings = for_each(chosen, partial(published.ranking, method=method))
+        rankings = for_each(
+            chosen, lambda s: _noting_ties(published.ranking(s, method=method), [s])
+        )
     if across == "average":
         rankings = {"average": Ranking.average(rankings)}
     with database.read() as connection:
@@ -62,6 +66,15 @@ def explain(
     }
 
 
+def _noting_ties(ranking: Ranking, chosen: Sequence[Sample]) -> Ranking:
+    designs = [each.domain.read(each.training) for each in chosen if len(each.training)]
+    groups = confounded(pd.concat(designs, ignore_index=True)) if designs else []
+    about = ranking.about | {"confounded": groups}
+    if "no_effect" in about:
+        about["no_effect"] = [n for n in about["no_effect"] if not any(n in g for g in groups)]
+    return replace(ranking, about=about)
+
+
 def _total_effects(
     database: Database, name: str, target: str, benchmarks: Sequence[str], scale: Scale
 ) -> dict[str, Ranking]:
@@ -71,6 +84,7 @@ def _total_effects(
             ranking = Ranking.of_finding(finding_of(connection, model))
             surrogate = None if scale == "raw" else load_surrogate(connection, model)
         if surrogate:
-            ranking = Ranking.of_explanation(models.explain(surrogate, scale=scale), ranking.about)
+            found = with_doubts(models.explain(surrogate, scale=scale), ranking.about["confounded"])
+            ranking = Ranking.of_explanation(found, ranking.about)
         rankings[model.benchmark] = ranking
     return rankings

@@ -1,6 +1,6 @@
 """What a campaign's models say, read from the store with no model loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,14 @@ class Finding:
             else model.error_from
         )
         return f"{model.error_pct:.1f}% ({on})"
+
+
+def confounding_warning(groups: Iterable[Sequence[str]]) -> str:
+    listed = "; ".join(dict.fromkeys(", ".join(group) for group in groups))
+    return (
+        f"some parameters move together in the runs ({listed}), "
+        "so their effects cannot be told apart"
+    )
 
 
 def finding_of(connection: Connection, model: ModelVersion) -> Finding:

@@ -1,19 +1,25 @@
 """Predictions for a table of designs, from each benchmark's model in use."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from warpsweep.analysis.domain import domain_of
+from warpsweep.analysis.failures import failing
+from warpsweep.analysis.findings import confounding_warning
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
 from warpsweep.console import warn
 from warpsweep.errors import InputError, suggestion
+from warpsweep.models import Domain
 from warpsweep.space.space import Parameter, Space
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
+from warpsweep.sql.model_versions import ModelVersion
 from warpsweep.tables import read_table
 
 BENCHMARK = "benchmark"
@@ -21,7 +27,12 @@ ANSWER = ["predicted", "low", "high", "feasible", "in_range"]
 
 
 def predict(
-    database: Database, name: str, table: pd.DataFrame, target: str, benchmark: str | None = None
+    database: Database,
+    name: str,
+    table: pd.DataFrame,
+    target: str,
+    benchmark: str | None = None,
+    remark: Callable[[str], None] = warn,
 ) -> pd.DataFrame:
     """The table's rows in order, plus the columns in ANSWER. A missing model is trained first.
 
@@ -29,7 +40,7 @@ def predict(
     """
     with database.read() as connection:
         stored = campaigns.get(connection, name)
-        known = [each.name for each in campaigns.benchmarks(connection, stored.id)]
+        known = {each.name: each for each in campaigns.benchmarks(connection, stored.id)}
     facts = Facts.from_json(stored.facts)
     for clash in (column for column in ANSWER if column in facts.space.parameters):
         raise InputError(f"the parameter {clash} has the name of an answer's column; rename it")
@@ -40,7 +51,7 @@ def predict(
         if benchmark is not None and (owners != benchmark).any():
             raise InputError(f"the table names other benchmarks than {benchmark}; give only one")
     else:
-        wanted = known if benchmark is None else [benchmark]
+        wanted = list(known) if benchmark is None else [benchmark]
         owners = np.tile(wanted, len(table))
         if len(wanted) > 1:
             rows = np.repeat(np.arange(len(table)), len(wanted))
@@ -51,15 +62,32 @@ def predict(
     answers = []
     names = [str(owner) for owner in pd.unique(owners)]
     for model in models_in_use(database, name, target, names):
-        with database.read() as connection:
-            surrogate = load_surrogate(connection, model)
-        own = designs[owners == model.benchmark]
-        answer = surrogate.predict(own)
-        for held in (p for p in Facts.from_json(model.structure["facts"]).space if not p.varies):
-            answer["in_range"] &= own[held.name] == held.values[0]
-        answers.append(answer)
+        domain = domain_of(facts, known[model.benchmark].needs, target)
+        answers.append(_answer(database, model, domain, designs[owners == model.benchmark], remark))
     whole = pd.concat(answers).sort_index()
     return table.assign(**{column: whole[column].to_numpy() for column in ANSWER})
+
+
+def _answer(
+    database: Database,
+    model: ModelVersion,
+    domain: Domain,
+    designs: pd.DataFrame,
+    remark: Callable[[str], None],
+) -> pd.DataFrame:
+    with database.read() as connection:
+        answer = load_surrogate(connection, model).predict(designs)
+        has_failed, is_risky = failing(connection, model.benchmark_id, domain, designs)
+    answer["feasible"] &= ~has_failed
+    for held in (p for p in Facts.from_json(model.structure["facts"]).space if not p.varies):
+        answer["in_range"] &= designs[held.name] == held.values[0]
+    doubts = {"failed when they were run": has_failed, "lie where most runs fail": is_risky}
+    for doubt, applies in doubts.items():
+        if applies.any():
+            remark(f"{model.benchmark}: {applies.sum()} of {len(designs)} designs {doubt}")
+    if groups := model.findings.get("confounded"):
+        remark(f"{model.benchmark}: {confounding_warning(groups)}")
+    return answer
 
 
 def read_designs(database: Database, name: str, path: Path) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from warpsweep import models
 from warpsweep.analysis.exhibits import records
-from warpsweep.analysis.findings import Finding
+from warpsweep.analysis.findings import Finding, confounding_warning
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Ranking:
             for row, size in zip(finding.interactions, sizes, strict=True)
         ]
         about = {key: model.findings[key] for key in ("no_effect", "not_varied", "too_few_rows")}
+        about["confounded"] = model.findings.get("confounded", [])
         kept = ("version", "learner", "training_rows", "error_pct", "error_from")
         return cls(finding.importance, interactions, about | {k: getattr(model, k) for k in kept})
 
@@ -43,14 +44,21 @@ class Ranking:
     def average(cls, rankings: Mapping[str, "Ranking"]) -> Self:
         importance = {name: pd.DataFrame(r.importance) for name, r in rankings.items()}
         pairs = {n: pd.DataFrame(r.interactions) for n, r in rankings.items() if r.interactions}
+        groups = (tuple(g) for r in rankings.values() for g in r.about.get("confounded", ()))
         return cls(
             records(models.average_importance(importance)),
             records(models.average_interactions(pairs)) if pairs else [],
             {
                 "benchmarks": list(rankings),
                 "too_few_rows": any(r.about.get("too_few_rows") for r in rankings.values()),
+                "confounded": [list(group) for group in dict.fromkeys(groups)],
             },
         )
+
+    @property
+    def confounding(self) -> str | None:
+        groups = self.about.get("confounded")
+        return confounding_warning(groups) if groups else None
 
     @property
     def percents(self) -> dict[str, float]:

@@ -12,6 +12,8 @@ from warpsweep import models
 from warpsweep.analysis.dataset import RUN
 from warpsweep.analysis.exhibits import exhibits, learning_curve, out_of_fold, records
 from warpsweep.analysis.surrogates import stored_domain
+from warpsweep.models.confounding import confounded, with_doubts
+from warpsweep.models.metrics import misses_pct
 from warpsweep.sql.campaigns import StoredBenchmark
 from warpsweep.sql.model_versions import ModelVersion
 
@@ -21,8 +23,10 @@ FEWEST_TEST_ROWS = 5
 CLEARLY_WORSE = 1.25
 STANDARD_ERRORS = 2.5
 # An error that rises by less than this factor, or by less than these points, is no news.
-NOTICEABLY_WORSE = 1.05
+NOTICEABLY_WORSE = 1.1
 NEGLIGIBLE_PCT = 0.05
+# Nor is a rise within this many standard errors, unless it is by this factor.
+LUCKY_ERRORS, FAR_WORSE = 2, 1.5
 # A process must repay its start, and several large fits at once could exhaust the memory.
 ORDERS_PER_PROCESS = 3
 MOST_PARALLEL_ROWS = 20_000
@@ -92,7 +96,8 @@ def make_version(order: Order) -> Version:
         checks = surrogate.predict(holdout).assign(measured=holdout[target])
         error = models.mean_error_pct(checks.predicted, checks.measured)
     in_use, note = _verdict(order, former, checks, error)
-    explanation = models.explain(surrogate)
+    groups = confounded(domain.read(training))
+    explanation = with_doubts(models.explain(surrogate), groups)
     curve = learning_curve(surrogate, training, holdout, error)
     values = {
         "benchmark_id": order.benchmark.id,
@@ -109,7 +114,7 @@ def make_version(order: Order) -> Version:
         "error_from": "cross-validation" if holdout.empty else "holdout",
         "structure": order.structure,
         "findings": exhibits(surrogate, explanation, checks)
-        | {"learning_curve": curve, "successes": order.successes},
+        | {"learning_curve": curve, "successes": order.successes, "confounded": groups},
         "payload": surrogate.to_bytes(),
     }
     return Version(values, _ranks(explanation))
@@ -135,26 +140,29 @@ def _verdict(
     runs = pd.concat([order.training, order.holdout]).loc[checks.index]
     unseen = runs[~runs[RUN].isin(order.former.run_keys)]
     if len(unseen) >= FEWEST_TEST_ROWS and (guessed := _guesses(former, unseen)) is not None:
-        measured = unseen[order.target].to_numpy(dtype=float)
-        size = np.where(measured == 0, np.abs(measured).mean() or 1, np.abs(measured))
-        old = 100 * np.abs(guessed - measured) / size
-        new = 100 * np.abs(checks.predicted[unseen.index].to_numpy() - measured) / size
+        old = misses_pct(guessed, unseen[order.target])
+        new = misses_pct(checks.predicted[unseen.index], unseen[order.target])
         note = (
             f"worse than version {was.version}: {new.mean():.2f}% against {old.mean():.2f}% "
             f"on {len(unseen)} runs that neither was fitted to"
         )
-        is_sure = (new - old).mean() > STANDARD_ERRORS * (new - old).std(ddof=1) / len(new) ** 0.5
+        is_sure = (new - old).mean() > STANDARD_ERRORS * _standard_error(new - old)
         if is_sure and new.mean() > max(CLEARLY_WORSE * old.mean(), NEGLIGIBLE_PCT):
             return order.insist, note
         if len(unseen) == len(runs):  # both were judged on the whole holdout
-            return True, note if _is_worse(new.mean(), old.mean()) else None
-    if _is_worse(error, was.error_pct or 0):
+            return True, note if _is_worse(new.mean(), old.mean(), new - old) else None
+    if _is_worse(error, was.error_pct or 0, misses_pct(checks.predicted, checks.measured)):
         return True, f"worse than version {was.version}: {error:.2f}% against {was.error_pct:.2f}%"
     return True, None
 
 
-def _is_worse(new_pct: float, old_pct: float) -> bool:
-    return new_pct > max(NOTICEABLY_WORSE * old_pct, old_pct + NEGLIGIBLE_PCT)
+def _is_worse(new_pct: float, old_pct: float, scatter: NDArray[np.float64]) -> bool:
+    luck = min(LUCKY_ERRORS * _standard_error(scatter), (FAR_WORSE - 1) * old_pct)
+    return new_pct > max(NOTICEABLY_WORSE * old_pct, old_pct + max(NEGLIGIBLE_PCT, luck))
+
+
+def _standard_error(values: NDArray[np.float64]) -> float:
+    return float(values.std(ddof=1) / len(values) ** 0.5)
 
 
 def _guesses(former: "models.Surrogate", runs: pd.DataFrame) -> NDArray[np.float64] | None:

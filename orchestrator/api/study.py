@@ -165,10 +165,12 @@ class Study:
 
         is_one = isinstance(designs, Mapping) and all(map(pd.api.types.is_scalar, designs.values()))
         table = pd.DataFrame([designs] if is_one else designs)
+        notes: list[str] = []
         with self._open() as database:
-            return predict(
-                database, campaign, table, target_of(database, campaign, target), benchmark
-            )
+            target = target_of(database, campaign, target)
+            answer = predict(database, campaign, table, target, benchmark, notes.append)
+        _warn(notes)
+        return answer
 
     def explain(
         self, campaign: str, *, target: str | None = None, benchmarks: Names = ()
@@ -182,6 +184,7 @@ class Study:
             rankings = explain(database, campaign, target, _listed(benchmarks))
         if doubtful := [name for name, each in rankings.items() if each.about.get("too_few_rows")]:
             _warn([f"too few runs to trust the ranking of {', '.join(doubtful)}"])
+        _warn(f"{name}: {each.confounding}" for name, each in rankings.items() if each.confounding)
 
         def table(part: str, *columns: str) -> pd.DataFrame:
             rows = [{"benchmark": n} | row for n in rankings for row in getattr(rankings[n], part)]
@@ -190,6 +193,32 @@ class Study:
         return Explanation(
             table("importance", "parameter", "percent"), table("interactions", "a", "b", "share")
         )
+
+    def optimize(
+        self,
+        campaign: str,
+        *,
+        maximize: Names = (),
+        minimize: Names = (),
+        where: Names = (),
+        benchmarks: Names = (),
+        together: bool = False,
+        within_pct: float | None = None,
+        cost: str | None = None,
+        top: int | None = None,
+    ) -> pd.DataFrame:
+        """The best designs, a row for each, as `warpsweep optimize` finds and stores them."""
+        from warpsweep.optimizing import answers, inquiry, questions, tables
+
+        goals = {"maximize": _listed(maximize), "minimize": _listed(minimize)}
+        rest = {"together": together, "within_pct": within_pct, "cost": cost, "top": top}
+        asked = {**goals, "where": _listed(where), **rest}
+        question = questions.read_question(asked, _listed(benchmarks))
+        with self._open() as database:
+            posed = inquiry.Inquiry(database, campaign, question)
+            answers.keep(database, posed, found := answers.answer(database, posed))
+        _warn([*found["notes"], *found["warnings"]])
+        return _frame(*tables.flat(found))
 
     @contextmanager
     def _open(self) -> Iterator[Database]:

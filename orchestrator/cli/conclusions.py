@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import psutil
 
-from warpsweep.analysis.findings import Finding, findings
+from warpsweep.analysis.findings import Finding, confounding_warning, findings
 from warpsweep.analysis.training import Trained, train
 from warpsweep.campaign.facts import Facts
-from warpsweep.console import out, out_json, say, table, warn
+from warpsweep.console import out, out_json, say, table, warn, wrapped
 from warpsweep.driver.lease import has_driver
 from warpsweep.errors import InputError, WarpsweepError
 from warpsweep.places import report_path
@@ -18,6 +18,10 @@ from warpsweep.sql.database import Database
 
 LISTED_PARAMETERS = 4
 MOST_JOBS = 8
+TWO_ERRORS = (
+    "The mean error is the final model's. The goal's last check was of a quicker fit to the runs "
+    "that had ended by then, so the two may differ."
+)
 
 
 def conclude(database: Database, name: str) -> None:
@@ -133,13 +137,22 @@ def _summarise(database: Database, name: str) -> None:
         out(f"\nWhat matters for {target}, from {stored.source} runs:")
         header = ["benchmark", "runs", "mean error", "importance", "strongest interaction"]
         out(table(header, [_row(f) for f in found if f.model.target == target]))
+    doubts: dict[str, dict[str, None]] = {}
+    for finding in found:
+        if groups := finding.model.findings.get("confounded"):
+            doubts.setdefault(confounding_warning(groups), {})[finding.model.benchmark] = None
+    for doubt, benchmarks in doubts.items():
+        warn(f"{', '.join(benchmarks)}: {doubt}")
+    if found and (stored.definition.get("goal") or {}).get("error_pct"):
+        out(f"\n{wrapped(TWO_ERRORS)}")
     if found and (caveat := Facts.from_json(stored.facts).power_caveat()):
-        out(f"\nNote that {caveat}.")
+        out("\n" + wrapped(f"Note that {caveat}."))
 
 
 def _row(finding: Finding) -> list[object]:
     leading = finding.leading[:LISTED_PARAMETERS]
     importance = ", ".join(f"{row['parameter']} {row['percent']:.0f}%" for row in leading)
+    importance = importance or "no effect found"
     if finding.model.findings["too_few_rows"]:
         importance += " (too few runs to rank)"
     pairs = [f"{row['a']} x {row['b']}" for row in finding.notable_interactions]

@@ -62,8 +62,9 @@ def optimize(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Find the best designs for a goal under constraints, or the Pareto front of two or three."""
-    from warpsweep.cli.proposing import Extras, propose, read_question
+    from warpsweep.cli.proposing import Extras, propose
     from warpsweep.errors import InputError
+    from warpsweep.optimizing.questions import read_question
 
     if not verify and (runs or workers):
         raise InputError("--runs and --workers are for simulating proposals; add --verify")

@@ -1,26 +1,18 @@
 """What `optimize` does, and what a campaign's own [[optimize]] sections do as it ends."""
 
-import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from warpsweep.campaign.steering_spec import Question
-from warpsweep.console import out, out_json, say, table, warn
+from warpsweep.console import out, out_json, say, table, warn, wrapped
 from warpsweep.errors import InputError
 from warpsweep.optimizing import tables
-from warpsweep.optimizing.answers import Answer, answer
+from warpsweep.optimizing.answers import Answer, answer, keep
 from warpsweep.optimizing.inquiry import Inquiry
 from warpsweep.optimizing.pools import read_pool
-from warpsweep.sql import steering
 from warpsweep.sql.campaigns import StoredCampaign
 from warpsweep.sql.database import Database
-from warpsweep.sql.errors import StoreError
-
-_OPTIONS = {"within_pct": "within", "benchmarks": "benchmark"}
 
 
 @dataclass(frozen=True)
@@ -31,21 +23,6 @@ class Extras:
     emit_config: Path | None
     simulator: Path | None
     json: bool
-
-
-def read_question(options: Mapping[str, Any], benchmarks: list[str]) -> Question:
-    given = {key: value for key, value in options.items() if value is not None}
-    weights = dict(map(_weighted, benchmarks))
-    try:
-        return Question.model_validate(given | {"benchmarks": weights})
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        if not mistake["loc"]:
-            advice = "`warpsweep optimize --help` lists the options"
-            raise InputError(f"{mistake['ctx']['error']}; {advice}") from None
-        option = _OPTIONS.get(str(mistake["loc"][0]), mistake["loc"][0])
-        cause = mistake["msg"].replace("Input should", "it should")
-        raise InputError(f"--{option} {mistake['input']} will not do: {cause}") from None
 
 
 def propose(name: str, db: str, question: Question, extras: Extras) -> None:
@@ -60,7 +37,13 @@ def propose(name: str, db: str, question: Question, extras: Extras) -> None:
             trials = verify(database, inquiry, pool, extras.verify_runs, extras.workers)
             inquiry = Inquiry(database, name, question)
         found = answer(database, inquiry, pool, trials)
-        _keep(database, inquiry, found)
+        found["notes"] += [
+            f"{group}: only {len(made)} of {extras.verify_runs} proposals were made. Every other "
+            "design that the search met has been run, or is expected to fail or break a constraint"
+            for group, made in (trials or {}).items()
+            if len(made) < extras.verify_runs
+        ]
+        keep(database, inquiry, found)
     if extras.json:
         out_json(found["designs"])
     else:
@@ -79,17 +62,10 @@ def answer_own_questions(database: Database, stored: StoredCampaign) -> None:
         except InputError as error:
             warn(f"cannot {tables.wording(asked)}: {error}")
             continue
-        _keep(database, inquiry, found)
+        keep(database, inquiry, found)
         out()
         _show(found)
         _remark(found)
-
-
-def _weighted(text: str) -> tuple[str, float]:
-    name, _, weight = text.rpartition("=")
-    with contextlib.suppress(ValueError):
-        return (name, float(weight)) if name else (text, 1.0)
-    return text, 1.0
 
 
 def _config_writer(
@@ -111,18 +87,8 @@ def _config_writer(
     return lambda found: emit(usable, found, place)
 
 
-def _keep(database: Database, inquiry: Inquiry, found: Answer) -> None:
-    """A prediction does not replace what was verified."""
-    question = f"{inquiry.question.model_dump_json()} {found['trials'] is not None}"
-    try:
-        with database.write() as connection:
-            steering.add_optimization(connection, inquiry.stored.id, question, found)
-    except StoreError as error:
-        warn(f"this answer is not stored, so the report will lack it: {error}")
-
-
 def _show(found: Answer) -> None:
-    out(f"To {tables.wording(found['question'])}, from {found['source']} runs:")
+    out(wrapped(f"To {tables.wording(found['question'])}, from {found['source']} runs:"))
     for group in (group for group, designs in found["designs"].items() if designs):
         if trials := (found["trials"] or {}).get(group):
             out(f"\n{group}: the proposals that were run")
@@ -134,6 +100,6 @@ def _show(found: Answer) -> None:
 
 def _remark(found: Answer) -> None:
     for note in found["notes"]:
-        say(f"note: {note}")
+        say(wrapped(f"note: {note}"))
     for warning in found["warnings"]:
-        warn(warning)
+        say(wrapped(f"warning: {warning}"))

@@ -24,6 +24,9 @@ def warn_of_doubts(
 ) -> None:
     if unsettled := [each for each, r in rankings.items() if r.about.get("too_few_rows")]:
         warn(f"too few runs to rank {', '.join(unsettled)} with confidence; collect more")
+    for each, ranking in rankings.items():
+        if ranking.confounding:
+            warn(f"{each}: {ranking.confounding}; add runs that vary them separately")
     with database.read() as connection:
         facts = Facts.from_json(campaigns.get(connection, name).facts)
     if target in ("power_w", "energy_j") and (caveat := facts.power_caveat()):
@@ -50,6 +53,8 @@ def _text(title: str, ranking: Ranking) -> str:
         for row in ranking.importance
         if row["parameter"] not in silent
     ]
+    if not any(row["percent"] for row in ranking.importance):
+        return f"{title}\nNo parameter has an effect that these runs can tell from noise."
     has_intervals = "low" in ranking.importance[0]
     parts = [title, table(["parameter", "importance", "90% interval" * has_intervals], rows)]
     parts += [f"{label}: {', '.join(names)}" for label, names in idle.items() if names]

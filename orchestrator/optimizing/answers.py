@@ -10,20 +10,22 @@ from threadpoolctl import threadpool_limits
 
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use, train
-from warpsweep.console import cell
+from warpsweep.console import cell, warn
 from warpsweep.errors import InputError
 from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.proposals import Basis, best_designs, binding_limits, lean_problem
 from warpsweep.models.search.region import distinct
 from warpsweep.models.search.voids import find_voids
 from warpsweep.models.surrogate import Surrogate
+from warpsweep.optimizing import doubts
 from warpsweep.optimizing.entries import Entry, entries
 from warpsweep.optimizing.inquiry import Inquiry
 from warpsweep.optimizing.language import SRAM
-from warpsweep.space.presets import KNOBS
-from warpsweep.sql import model_versions
+from warpsweep.sql import model_versions, steering
 from warpsweep.sql.campaigns import StoredBenchmark
 from warpsweep.sql.database import Database
+from warpsweep.sql.errors import StoreError
+from warpsweep.sql.model_versions import ModelVersion
 
 Answer = dict[str, Any]
 
@@ -39,11 +41,11 @@ def answer(
 ) -> Answer:
     """With `trials`, the proposals that were just run, only simulated designs are offered."""
     designs: dict[str, list[Entry]] = {}
-    failures, warnings, gapped = [], [], set[str]()
+    failures, warnings, gapped, modelled = [], [], set[str](), set[str]()
     for label, group in inquiry.groups.items():
         try:
             with threadpool_limits(1, user_api="blas"):
-                problem, shown = _pose(database, inquiry, group, pool, trials is not None)
+                problem, shown, used = _pose(database, inquiry, group, pool, trials is not None)
                 designs[label] = _solve(inquiry, problem, shown, trials is not None)
         except InputError as error:
             failures.append(f"{label}: {error}")
@@ -53,11 +55,10 @@ def answer(
         if trials:
             _fill_in(inquiry, problem, trials[label])
             _restore_forecasts(designs[label], trials[label])
-        if not all(entry["meets_constraints"] == "yes" for entry in designs[label]):
-            warnings.append(
-                f"{label}: the constraints are met as predicted, but not over the whole 90% "
-                "interval; --verify settles it"
-            )
+        modelled |= {model.target for model in used}
+        warnings += [
+            f"{label}: {d}" for d in doubts.of_designs(inquiry, problem, designs[label], used)
+        ]
     if not any(designs.values()):
         raise InputError("\n".join(failures))
     notes = []
@@ -72,10 +73,21 @@ def answer(
         "question": inquiry.question.model_dump(),
         "source": inquiry.stored.source,
         "designs": designs,
+        "modelled": sorted(modelled),
         "trials": trials,
         "notes": notes,
-        "warnings": [*failures, *warnings, *_power_warning(inquiry, designs)],
+        "warnings": [*failures, *warnings, *doubts.of_power(inquiry, designs)],
     }
+
+
+def keep(database: Database, inquiry: Inquiry, found: Answer) -> None:
+    """A prediction does not replace what was verified."""
+    question = f"{inquiry.question.model_dump_json()} {found['trials'] is not None}"
+    try:
+        with database.write() as connection:
+            steering.add_optimization(connection, inquiry.stored.id, question, found)
+    except StoreError as error:
+        warn(f"this answer is not stored, so the report will lack it: {error}")
 
 
 def _pose(
@@ -84,8 +96,8 @@ def _pose(
     group: Sequence[StoredBenchmark],
     pool: pd.DataFrame | None,
     is_verified: bool,
-) -> tuple[Problem, list[str]]:
-    """Also the metrics to show: those asked about, and any target that has its models already."""
+) -> tuple[Problem, list[str], list[ModelVersion]]:
+    """Also the metrics to show (those asked about, and any target with models) and the models."""
     name = inquiry.stored.name
     for benchmark in group:
         if metrics := inquiry.modelled(benchmark.name):
@@ -96,9 +108,12 @@ def _pose(
     current = {(model.benchmark, model.target): model for model in in_use}
     extras = [t for t in inquiry.facts.targets if all((b.name, t) in current for b in group)]
 
+    used = []
+
     def model_of(benchmark: StoredBenchmark, metric: str) -> Surrogate:
         model = current.get((benchmark.name, metric))
         model = model or models_in_use(database, name, metric, [benchmark.name])[0]
+        used.append(model)
         with database.read() as connection:
             return load_surrogate(connection, model)
 
@@ -111,7 +126,7 @@ def _pose(
         )
         voids = find_voids(distinct(present), [len(levels) for levels in region.levels])
         problem = replace(problem, voids=voids)
-    return problem, shown
+    return problem, shown, used
 
 
 def _solve(inquiry: Inquiry, problem: Problem, shown: list[str], is_verified: bool) -> list[Entry]:
@@ -138,7 +153,7 @@ def why_none(inquiry: Inquiry, problem: Problem, is_verified: bool = False) -> s
     for limit, closest, with_others in binding_limits(problem):
         others = " and ".join(repr(text) for text in conditions if text != limit.name)
         reason = f"no design meets {limit.name!r}" + f" together with {others}" * with_others
-        outlook = problem.predicted(problem.region.points(closest))
+        outlook = problem.expected(problem.region.points(closest))
         worst = int(outlook.each(limit.excess).argmax())
         amounts = [
             f"{side.text} = {cell(float(outlook.each(side)[worst, 0]))}"
@@ -175,21 +190,3 @@ def _restore_forecasts(designs: list[Entry], trials: list[Entry]) -> None:
             for name, figures in trial["metrics"].items():
                 entry["metrics"][name] |= {k: figures[k] for k in ("predicted", "low", "high")}
             entry |= {key: trial[key] for key in ("predicted", "low", "high")}
-
-
-def _power_warning(inquiry: Inquiry, designs: Mapping[str, list[Entry]]) -> list[str]:
-    facts = inquiry.facts
-    if not {"power_w", "energy_j", "edp"} & set(inquiry.names):
-        return []
-    if inquiry.stored.source == "measured" or not (caveat := facts.power_caveat()):
-        return []
-    unseen = [name for name in facts.named() if not KNOBS[name].reaches_power_model]
-    found = [entry["parameters"] for group in designs.values() for entry in group]
-    changed = [n for n in unseen if np.any([d[n] != facts.baseline.get(n) for d in found])]
-    if not changed:
-        return [] if unseen else [caveat]
-    return [
-        f"these designs change {', '.join(changed)} from the baseline. The simulator's power "
-        "ignores those sizes, so it charges nothing for a larger one and saves nothing on a "
-        "smaller; nor does it raise the voltage with the clock"
-    ]

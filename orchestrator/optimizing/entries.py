@@ -29,17 +29,21 @@ def whole_designs(facts: Facts, designs: pd.DataFrame) -> list[Design]:
 def entries(
     facts: Facts, problem: Problem, designs: pd.DataFrame, metrics: Sequence[str], kind: str
 ) -> list[Entry]:
-    """The figures at the top of an entry are the first goal's."""
+    """The figures at the top of an entry are the first goal's. A result outranks any model."""
     if designs.empty:
         return []
     points = problem.region.points(designs)
-    predicted, drawn = problem.predicted(points), problem.drawn(points)
+    predicted, drawn = problem.expected(points), problem.informed(points, problem.drawn(points))
     simulated, was_run = problem.simulated(points), problem.is_simulated(points)
     verdicts = np.where(problem.trouble(points, predicted) == 0, "probably", "no").astype(object)
     verdicts[(problem.trouble(points, drawn, INTERVAL[1]) == 0) & (verdicts != "no")] = "yes"
 
     def figures(formula: Formula) -> list[dict[str, float | None]]:
-        centre, (low, high) = predicted.of(formula), np.quantile(drawn.of(formula), INTERVAL, 0)
+        centre = predicted.of(formula)
+        with np.errstate(invalid="ignore"):  # a divisor drawn as zero leaves an end open
+            low, high = np.quantile(drawn.of(formula), INTERVAL, 0)
+        is_exact = was_run & np.isfinite(simulated.of(formula))
+        low, high = np.where(is_exact, centre, low), np.where(is_exact, centre, high)
         columns = {
             "predicted": centre,
             "low": np.minimum(low, centre),

@@ -48,8 +48,8 @@ class Inquiry:
         cost = question.cost or (SRAM if SRAM in self.language.definitions else None)
         is_lean = question.within_pct is not None
         self.cost = self.language.quantity(cost) if cost and is_lean else None
-        terms = [*self.goals, *(c.holds for c in self.conditions), *filter(None, [self.cost])]
-        self.names = list(dict.fromkeys(name for term in terms for name in term.names))
+        self.terms = [*self.goals, *(c.holds for c in self.conditions), *filter(None, [self.cost])]
+        self.names = list(dict.fromkeys(name for term in self.terms for name in term.names))
 
     @property
     def metrics(self) -> list[str]:
@@ -115,11 +115,15 @@ class Inquiry:
                     f"no successful run of {benchmark} has a value of {name}; run or import "
                     "some, or leave that benchmark out"
                 )
-            elif len(seen) > 1 and seen.nunique() == 1 and name not in self.facts.targets:
+            elif len(seen) > 1 and seen.nunique() == 1 and not self._is_whole_goal(name):
                 derived[name] = partial(_constant, seen.iloc[0])
             else:
                 modelled.append(name)
         return modelled, derived
+
+    def _is_whole_goal(self, name: str) -> bool:
+        """A constant target is then refused, as no design is better than another."""
+        return name in self.facts.targets and any({*goal.names} == {name} for goal in self.goals)
 
     def _is_derived(self, name: str, runs: pd.DataFrame) -> bool:
         """Energy follows from power and time, unless it is a target or the runs say otherwise."""

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -80,15 +81,7 @@ class Language:
         whole = self._term(text)
         if not whole.expression.is_condition:
             raise InputError(f"{text!r} is not a condition; compare it, as in 'power_w <= 40'")
-        words = {word: name for word, name in whole.meanings.items() if word not in self._names}
-
-        def term(node: ast.expr) -> Term:
-            spelt = re.sub(
-                r"\w+", lambda m: _quoted(words.get(m[0], m[0]), m[0]), ast.unparse(node)
-            )
-            return self._term(spelt)
-
-        found = []
+        term, found = partial(self._within, whole), []
         for part in _parts(ast.parse(whole.expression.text.strip(), mode="eval").body):
             sides = None
             if isinstance(part, ast.Compare) and not isinstance(part.ops[0], ast.In | ast.NotIn):
@@ -96,6 +89,23 @@ class Language:
             is_graded = sides and not any(map(self._is_text, sides))
             found.append(Condition(term(part), sides if is_graded else None))
         return found
+
+    def divisors(self, whole: Term) -> list[Term]:
+        """What an expression divides by, through `/`, `//` or a negative power."""
+        found = []
+        for node in ast.walk(ast.parse(whole.expression.text.strip(), mode="eval")):
+            match node:
+                case ast.BinOp(op=ast.Div() | ast.FloorDiv(), right=divisor):
+                    found.append(divisor)
+                case ast.BinOp(op=ast.Pow(), left=divisor, right=ast.UnaryOp(op=ast.USub())):
+                    found.append(divisor)
+        return [self._within(whole, divisor) for divisor in found]
+
+    def _within(self, whole: Term, node: ast.expr) -> Term:
+        """A part of an expression, as a term of its own."""
+        words = {word: name for word, name in whole.meanings.items() if word not in self._names}
+        spelt = re.sub(r"\w+", lambda m: _quoted(words.get(m[0], m[0]), m[0]), ast.unparse(node))
+        return self._term(spelt)
 
     def _term(self, text: str) -> Term:
         """A name that is no identifier stands alone or in backquotes."""

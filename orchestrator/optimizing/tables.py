@@ -31,10 +31,15 @@ def outcomes(answer: Mapping[str, Any], group: str) -> Grid:
     }
     for name in designs[0]["metrics"]:
         figures = [entry["metrics"][name] for entry in designs]
-        if all(f["low"] == f["high"] for f in figures):
-            columns[name] = [f["predicted"] for f in figures]
+        if all(f["low"] == f["predicted"] == f["high"] for f in figures):
+            is_result = name in answer.get("modelled", ()) and all(map(_is_result, figures))
+            columns[f"{name} {answer['source']}" if is_result else name] = [
+                f["predicted"] for f in figures
+            ]
             continue
-        columns[f"{name} predicted (90%)"] = [_interval(f) for f in figures]
+        columns[f"{name} predicted (90%)"] = [
+            "" if _is_result(f) else _interval(f) for f in figures
+        ]
         if any(f["simulated"] is not None for f in figures):
             columns[f"{name} {answer['source']}"] = [_short(f["simulated"]) for f in figures]
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
@@ -47,6 +52,24 @@ def parameters(answer: Mapping[str, Any], group: str) -> Grid:
         for place, entry in enumerate(designs, start=1)
     ]
     return ["design", *designs[0]["parameters"]], rows
+
+
+def flat(answer: Mapping[str, Any]) -> Grid:
+    """Every group's designs: the first goal with its interval, then each metric as expected."""
+    keys = ["kind", "predicted", "low", "high", "simulated", "meets_constraints"]
+    found = [(group, entry) for group, designs in answer["designs"].items() for entry in designs]
+    names = list(found[0][1]["parameters"])
+    metrics = list(dict.fromkeys(m for _, e in found for m in e["metrics"] if m not in names))
+    rows: list[list[object]] = [
+        [
+            group,
+            *entry["parameters"].values(),
+            *(entry[key] for key in keys),
+            *(entry["metrics"].get(name, {}).get("predicted") for name in metrics),
+        ]
+        for group, entry in found
+    ]
+    return ["benchmark", *names, *keys, *metrics], rows
 
 
 def trials(proposals: Sequence[Mapping[str, Any]], source: str) -> Grid:
@@ -65,6 +88,13 @@ def trials(proposals: Sequence[Mapping[str, Any]], source: str) -> Grid:
     return ["proposal", "outcome", *header], rows
 
 
+def _is_result(figures: Mapping[str, float | None]) -> bool:
+    return (
+        figures["simulated"] is not None
+        and figures["low"] == figures["predicted"] == figures["high"]
+    )
+
+
 def _outcome(proposal: Mapping[str, Any]) -> str:
     if proposal["simulated"] is None:
         return "no result"
@@ -76,4 +106,5 @@ def _short(value: float | None) -> str:
 
 
 def _interval(figures: Mapping[str, float | None]) -> str:
-    return f"{_short(figures['predicted'])} ({_short(figures['low'])} to {_short(figures['high'])})"
+    low, high = (_short(figures[end]) or "no bound" for end in ("low", "high"))
+    return f"{_short(figures['predicted'])} ({low} to {high})"

@@ -192,6 +192,9 @@ def _trust(material: Material, target: str, found: Sequence[Finding]) -> str:
         "The ranking is not settled for {}: there are too few runs.": [
             f.model.benchmark for f in found if f.model.findings["too_few_rows"]
         ],
+        "Some parameters move together in the runs of {}, and cannot be told apart.": [
+            f.model.benchmark for f in found if f.model.findings.get("confounded")
+        ],
         "Newer runs of {} are not in the models.": [
             m.benchmark
             for m in (finding.model for finding in found)

@@ -4,12 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import linear_regression
 from typing import Any
 
+import numpy as np
+
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import GoalSpec
+from warpsweep.space.space import Space
 
 TRAIN, HOLDOUT, PROPOSAL = "train", "holdout", "proposal"
 # A goal that cannot be met must not run for ever: with no other limit, this many training runs.
@@ -20,6 +23,7 @@ GROWTH, LEAST_STEP = 0.2, 4
 DEFAULT_HOLDOUT, FEWEST_HOLDOUT, MOST_HOLDOUT = 20, 10, 200
 TRAINING_PER_HOLDOUT = 3
 STABLE_CHECKS = 3
+MOST_COUNTED = 20_000
 # Parameters whose importances are this many points apart, or fewer, may swap places.
 TIED_POINTS = 1.0
 # The error falls as a power of the runs: the usual power, and the range that is believed.
@@ -35,16 +39,24 @@ class Course:
     goal: GoalSpec | None
     targets: Sequence[str]
     ceiling: float  # of training runs
+    designs: float = math.inf  # that there are to run
     checks: list[Check] = field(default_factory=list)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by role and state
     dry: set[str] = field(default_factory=set)  # roles for which no further design can be had
 
     @classmethod
     def of(
-        cls, sampling: SamplingSpec, goal: GoalSpec | None, targets: list[str], has_budget: bool
+        cls,
+        sampling: SamplingSpec,
+        goal: GoalSpec | None,
+        targets: list[str],
+        has_budget: bool,
+        designs: float = math.inf,
     ) -> "Course":
         ceiling = sampling.runs or (math.inf if has_budget else DEFAULT_CEILING)
-        return cls(sampling, goal, (goal.targets or targets[:1]) if goal else targets, ceiling)
+        return cls(
+            sampling, goal, (goal.targets or targets[:1]) if goal else targets, ceiling, designs
+        )
 
     def count_from(self, tally: Mapping[tuple[int, str, str], int], owner: int) -> None:
         self.counts = Counter({(r, s): n for (i, r, s), n in tally.items() if i == owner})
@@ -109,7 +121,10 @@ class Course:
         if training == math.inf:
             return None
         wanted = {TRAIN: math.ceil(training), HOLDOUT: self.holdout_wanted(training)}
-        return sum(max(n - self.counts[r, "ok"], self.unfinished(r)) for r, n in wanted.items())
+        needed = sum(max(n - self.counts[r, "ok"], self.unfinished(r)) for r, n in wanted.items())
+        ended = sum(n for (_, state), n in self.counts.items() if state in ("ok", "failed"))
+        under_way = self.unfinished(TRAIN) + self.unfinished(HOLDOUT)
+        return int(max(min(needed, self.designs - ended), under_way))
 
     @property
     def _least_runs(self) -> int:
@@ -157,6 +172,15 @@ class Course:
         last_runs, bound = known[-1]
         enough: float = last_runs * (bound / self.goal.error_pct) ** (1 / decay)
         return max(runs, self._least_runs, enough)
+
+
+def designs_in(space: Space) -> int:
+    """Those that meet the constraints; of a space too large to list, all."""
+    if space.size > MOST_COUNTED:
+        return space.size
+    axes = [np.arange(len(parameter.values)) for parameter in space]
+    indices = np.array(list(product(*axes)), dtype=np.int64)
+    return int(space.allows(space.columns(indices), space.size).sum())
 
 
 def _same_top(then: Mapping[str, float], now: Mapping[str, float], top: int) -> bool:

@@ -17,7 +17,7 @@ from warpsweep.driver.ledger import Ledger
 from warpsweep.driver.planner import Planner, too_many_failures
 from warpsweep.sql import plan, steering
 from warpsweep.steering.advisor import AdviceError, Advisor
-from warpsweep.steering.course import HOLDOUT, TRAIN, Course
+from warpsweep.steering.course import HOLDOUT, TRAIN, Course, designs_in
 from warpsweep.steering.pacing import Claim, queue_depth, share_out
 
 # The queue is deep enough to last while advice takes this long.
@@ -43,8 +43,11 @@ class Navigator:
         self._ledger, self._tenure = ledger, tenure
         self._is_adaptive = spec.sampling.method == "adaptive"
         self._is_replay = campaign.simulator.source == "replayed"
+        designs = designs_in(campaign.space)
         self.courses = {
-            lane: Course.of(spec.sampling, spec.goal, campaign.facts.targets, bool(spec.budget))
+            lane: Course.of(
+                spec.sampling, spec.goal, campaign.facts.targets, bool(spec.budget), designs
+            )
             for lane in self._board.lanes
         }
         tenure.write(self._read_checks)

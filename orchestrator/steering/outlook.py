@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import GoalSpec
+from warpsweep.space.space import Space
 from warpsweep.sql import campaigns, steering
 from warpsweep.sql.campaigns import StoredCampaign
-from warpsweep.steering.course import HOLDOUT, PROPOSAL, TRAIN, Course
+from warpsweep.steering.course import HOLDOUT, PROPOSAL, TRAIN, Course, designs_in
 
 
 def outlook(
@@ -24,9 +25,9 @@ def outlook(
     spent = steering.spending(connection, stored.id)
     runs, seconds = (sum(column) for column in zip(*spent.values(), (0, 0.0), strict=True))
     is_over = stored.state == "finished" and not stored.message  # and not for want of budget
-    benchmarks = {}
+    benchmarks, designs = {}, designs_in(Space.from_json(stored.facts["space"]))
     for benchmark in campaigns.benchmarks(connection, stored.id):
-        course = Course.of(sampling, aim, stored.facts["targets"], bool(budget))
+        course = Course.of(sampling, aim, stored.facts["targets"], bool(budget), designs)
         course.count_from(tally, benchmark.id)
         course.checks = list(steering.checks(connection, benchmark.id))
         own = spent.get(benchmark.id)

@@ -25,10 +25,9 @@ def sentences(outlook: Mapping[str, Any]) -> list[str]:
     budget = outlook["budget"] or {}
     runs, hours = (f" of {budget[k]:g}" if budget.get(k) else "" for k in ("runs", "core_hours"))
     until = f", until {budget['until'].replace('T', ' ')}" if budget.get("until") else ""
-    lines.append(
-        f"Spent: {outlook['runs_spent']}{runs} runs and "
-        f"{outlook['core_hours_spent']:.3g}{hours} core-hours{until}."
-    )
+    spent = outlook["core_hours_spent"]
+    cost = f" and {spent:.3g}{hours} core-hours" if spent or hours else ""
+    lines.append(f"Spent: {outlook['runs_spent']}{runs} runs{cost}{until}.")
     if outlook["runs_needed"]:
         hours, wall = outlook["core_hours_needed"], outlook["hours_needed"]
         parts = [

@@ -13,6 +13,7 @@ from warpsweep.analysis.studies.trials import Trials, measured
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
+from warpsweep.console import say
 from warpsweep.errors import InputError, suggestion
 from warpsweep.space.presets import GTX480
 from warpsweep.space.units import Design
@@ -53,11 +54,17 @@ def case_studies(
             raise models.ModelInputError("only one parameter varies, and a case study needs two")
         measure = partial(simulated, sample.benchmark) if simulate else None
         table = models.case_study(surrogate, origin, *names, maximize=upwards, measure=measure)
-        changed = [[], names[:1], names[1:], names]
-        settings = [
-            " ".join(f"{n}={row[n]}" for n in moved or names)
-            for row, moved in zip(records(table[names]), changed, strict=True)
+        first, *rows = records(table[names])
+        settings = [" ".join(f"{n}={first[n]}" for n in names)] + [
+            " ".join(f"{n}={row[n]}" for n in names if row[n] != first[n]) or "unchanged"
+            for row in rows
         ]
+        for kept in (n for n in names if rows[-1][n] == first[n]):
+            say(
+                f"note: {sample.benchmark}: the baseline's {kept}={first[kept]} is already the best"
+            )
+        if table.gain_pct.isna().all() and table.value.notna().iloc[0]:
+            say(f"note: {sample.benchmark}: the baseline may be zero, so gains have no percentage")
         return table[["change", "value", "gain_pct"]].assign(setting=settings)
 
     return for_each(samples(database, name, target, list(current)), study)

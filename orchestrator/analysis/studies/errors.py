@@ -7,11 +7,13 @@ import pandas as pd
 
 from warpsweep import models
 from warpsweep.analysis.studies.samples import Sample
+from warpsweep.console import warn
 
 COMPARED = ("auto", "sgbrt", "starchart", "ann", "svm")
 # The paper's curve starts at 80 runs and goes up by 40.
 START, STEP = 80, 40
 USUAL_POINTS, MOST_POINTS = 12, 100
+FEWEST_TRUSTED = 10
 
 
 def comparison(sample: Sample, learners: Sequence[str], rows: int | None) -> pd.DataFrame:
@@ -30,6 +32,7 @@ def comparison(sample: Sample, learners: Sequence[str], rows: int | None) -> pd.
         errors[learner] = models.mean_error_pct(
             model.mean(sample.domain.read(test)), test[sample.target]
         )
+    _warn_of_few_tests(sample, len(test))
     return pd.DataFrame([{"rows": len(sample.training), "test_rows": len(test), **errors}])
 
 
@@ -43,6 +46,16 @@ def curve(sample: Sample, learner: str, start: int | None, step: int | None) -> 
         raise models.ModelInputError(
             f"steps of {step} up to {most} runs make over {MOST_POINTS} fits; raise --step"
         )
-    return models.learning_curve(
+    points = models.learning_curve(
         runs, sample.target, sample.domain, learner=learner, start=start, step=step
     )
+    _warn_of_few_tests(sample, int(points.test_rows.min()))
+    return points
+
+
+def _warn_of_few_tests(sample: Sample, count: int) -> None:
+    if count < FEWEST_TRUSTED:
+        warn(
+            f"{sample.benchmark}: with only {count} to test on, the runs are too few to tell "
+            f"these errors apart; that takes {FEWEST_TRUSTED} or more"
+        )

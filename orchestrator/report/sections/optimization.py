@@ -55,7 +55,7 @@ def section(material: Material) -> Section | None:
 
 def _answer(answer: Answer, groups: list[str], number: int) -> Iterator[Part]:
     question, trials = answer["question"], answer["trials"] or {}
-    basis = "Every design listed was run" if trials else "These are predictions"
+    basis = "Every design listed was run" if trials else "Figures with an interval are predictions"
     notes = "".join(f" Note that {note}." for note in answer["notes"])
     yield f"To {tables.wording(question)}. {basis}.{notes}"
     yield from (Note(f"Warning: {warning}.") for warning in answer["warnings"])

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.reports import imported, written
+from warpsweep import Study
 from warpsweep.cli import app
 from warpsweep.errors import InputError
 
@@ -114,3 +115,13 @@ def test_a_table_of_candidates_bounds_the_search(optimize, tmp_path):
 def test_a_question_with_no_answer_says_why(optimize, words, complaint):
     with pytest.raises(InputError, match=complaint):
         optimize("--maximize", "ips", *words)
+
+
+def test_a_result_outranks_the_model_in_the_python_api(tmp_path):
+    runs = truth("wide").query("spare == 1").drop(columns="spare").assign(role="train", fixed=7.0)
+    lucky = (runs.clock == 600) & (runs.ways == 2)
+    runs.loc[lucky, ["ips", "role"]] = [5000, "holdout"]
+    study = Study(imported(tmp_path, runs, ["ips", "power_w", "fixed"], trained=False))
+    best = study.optimize("c", maximize="ips", where="fixed > 1").iloc[0]
+    assert best[["clock", "ways", "predicted", "simulated"]].tolist() == [600, 2, 5000, 5000]
+    assert study.optimize("c", maximize="ips", minimize="clock").clock.tolist() == [600, 400]

@@ -9,7 +9,8 @@ from warpsweep.campaign.reading import read_campaign
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import BudgetSpec, GoalSpec
 from warpsweep.errors import InputError
-from warpsweep.steering.course import Course
+from warpsweep.space.space import Parameter, Space
+from warpsweep.steering.course import Course, designs_in
 from warpsweep.steering.pacing import Claim, share_out
 
 
@@ -45,6 +46,12 @@ def test_the_forecast_extends_the_learning_curve():
     enough = math.ceil((80 / 2) ** (1 / 0.7))
     needed = course(*curve, done=45, holdout=20, error_pct=2).runs_needed()
     assert needed == pytest.approx(enough - 45 + enough / 3 - 20, abs=2)
+
+
+def test_the_forecast_stops_at_the_designs_that_are_left():
+    slow = course(check(20, 50), done=20, holdout=20, error_pct=1)
+    slow.designs = designs_in(Space([Parameter("a", tuple(range(100)))], ["a < 60"]))
+    assert slow.runs_needed() == 20
 
 
 def test_a_check_waits_for_its_holdout_but_not_for_ever():
