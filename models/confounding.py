@@ -13,8 +13,9 @@ from warpsweep.models.sensitivity.explanation import Explanation
 
 # Columns move together if some blend of them has less variance than this: for two, |r| > 0.98.
 SLACK = 0.02
-# With fewer rows than these, columns line up by chance.
+# With fewer rows than these, columns line up by chance, so only exact pairs count.
 FEWEST_ROWS, ROWS_PER_COLUMN = 10, 3
+EXACT = 1e-9
 MOST_ROWS = 5000
 LEAST_LINK = 0.1
 
@@ -23,7 +24,7 @@ def confounded(designs: pd.DataFrame) -> list[list[str]]:
     """Groups tied by their order, by a sum or a product, or by the categories of one."""
     designs = designs.sample(min(len(designs), MOST_ROWS), random_state=0)
     designs = designs.loc[:, designs.nunique() > 1]
-    if len(designs) < FEWEST_ROWS or designs.shape[1] < 2:
+    if designs.shape[1] < 2:
         return []
     parts = [
         column.to_frame()
@@ -58,6 +59,8 @@ def with_doubts(explanation: Explanation, groups: Sequence[Sequence[str]]) -> Ex
 def _links(view: Floats) -> NDArray[np.bool_]:
     with np.errstate(all="ignore"):
         correlation = np.nan_to_num(np.corrcoef(view, rowvar=False))
+    if len(view) < FEWEST_ROWS:
+        return np.asarray(np.abs(correlation) > 1 - EXACT)
     links = np.abs(correlation) > 1 - SLACK
     if len(view) >= ROWS_PER_COLUMN * view.shape[1]:
         variances, blends = np.linalg.eigh(correlation)

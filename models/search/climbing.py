@@ -34,6 +34,18 @@ class Visited:
     excess: Floats
     merits: Floats
 
+    def only(self, kept: NDArray[np.bool_]) -> "Visited":
+        return Visited(self.points[kept], self.excess[kept], self.merits[kept])
+
+    def joined(self, more: "Visited") -> "Visited":
+        if not (len(self.points) and len(more.points)):
+            return more if len(more.points) else self
+        return Visited(
+            np.concatenate([self.points, more.points]),
+            np.concatenate([self.excess, more.excess]),
+            np.concatenate([self.merits, more.merits]),
+        )
+
     def ranked(self) -> NDArray[np.intp]:
         """Best first, with one design for each merit; of several goals, only the Pareto front.
 
@@ -101,12 +113,7 @@ def climb(
         if thorough:
             fresh = distinct(np.concatenate([fresh, region.trades(visited.points[new[0]], random)]))
         more = visit(problem, judge, fresh[~np.isin(keys(fresh), keys(visited.points))])
-        if len(more.points):
-            visited = Visited(
-                np.concatenate([visited.points, more.points]),
-                np.concatenate([visited.excess, more.excess]),
-                np.concatenate([visited.merits, more.merits]),
-            )
+        visited = visited.joined(more)
     return visited
 
 

@@ -1,5 +1,6 @@
 """The best designs, the Pareto front, the leanest design, and why there may be none."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -7,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from warpsweep.models.domain import Floats
-from warpsweep.models.search.climbing import MOST_STARTS, Judge, climb, visit
+from warpsweep.models.search.climbing import Judge, climb, visit
 from warpsweep.models.search.problem import Problem
-from warpsweep.models.search.region import Points
-from warpsweep.models.search.terms import Formula, Goal, Limit
+from warpsweep.models.search.region import Points, keys
+from warpsweep.models.search.terms import Formula, Goal, Limit, Outlook
 from warpsweep.models.selection import COVERAGE
 
 # What a design with no run is judged by. `safe` is as predicted, with limits met over the whole
@@ -27,18 +28,18 @@ def best_designs(
 
     The search starts from any `leads`, and from the designs that were run.
     """
-    judge = _judge(problem, basis)
     starts = problem.ranked_runs()
-    if len(problem.goals) > 1 and len(starts) > MOST_STARTS and basis != "simulated":
-        # The first goal's leaders would crowd out the rest of the runs' own front.
-        ran = visit(problem, _judge(problem, "simulated"), starts[problem.is_simulated(starts)])
-        starts = np.concatenate([ran.points[ran.ranked()], starts])
-    if leads is not None:
-        starts = np.concatenate([problem.region.points(leads), starts])
-    if basis == "simulated":
-        visited = visit(problem, judge, starts[problem.is_simulated(starts)])
-    else:
-        visited = climb(problem, judge, starts, seed=0)
+    ran = problem.region.within(starts[problem.is_simulated(starts)])
+    visited = visit(problem, _judge(problem, "simulated", problem.simulated), ran)
+    if basis != "simulated":
+        if leads is not None:
+            starts = np.concatenate([problem.region.points(leads), starts])
+        # The climb follows the models alone, or lucky runs would fill its beam.
+        met = climb(problem, _judge(problem, basis, problem.predicted), starts, seed=0)
+        is_tried = np.isin(keys(met.points), keys(problem.tried))
+        half_run = met.points[is_tried & ~problem.is_simulated(met.points)]
+        visited = visited.joined(visit(problem, _judge(problem, basis, problem.expected), half_run))
+        visited = visited.joined(met.only(~is_tried))
     leaders = visited.alternatives(count)
     return problem.region.designs(visited.points[leaders[visited.excess[leaders] == 0]])
 
@@ -81,15 +82,13 @@ def binding_limits(problem: Problem) -> list[tuple[Limit, pd.DataFrame, bool]]:
     return []
 
 
-def _judge(problem: Problem, basis: Basis) -> Judge:
+def _judge(problem: Problem, basis: Basis, outlook_at: Callable[[Points], Outlook]) -> Judge:
     def judge(points: Points) -> tuple[Floats, Floats]:
-        outlook = (problem.simulated if basis == "simulated" else problem.expected)(points)
+        outlook = outlook_at(points)
         excess = problem.trouble(points, outlook)
         if basis == "safe" and problem.limits:
             strict = replace(problem, floor=None) if problem.floor else problem
-            excess += strict.trouble(
-                points, problem.informed(points, problem.drawn(points)), INTERVAL[1]
-            )
+            excess += strict.trouble(points, problem.drawn(points), INTERVAL[1])
         return excess, problem.merits(outlook)
 
     return judge

@@ -111,7 +111,7 @@ def _news(problem: Problem, visited: Visited, taken: Points) -> Points:
     # To the models, a design with the merits of an old one is that design again.
     is_twin = np.isin(visited.merits[:, 0], visited.merits[is_old, 0]) & (problem.floor is None)
     for skipped in (is_old | is_twin, is_old):
-        rest = Visited(visited.points[~skipped], visited.excess[~skipped], visited.merits[~skipped])
+        rest = visited.only(~skipped)
         ranked = rest.ranked()
         if len(ranked) and rest.excess[ranked[0]] == 0:
             known = visited.merits[is_old & (visited.excess == 0)]

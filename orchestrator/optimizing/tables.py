@@ -34,7 +34,7 @@ def outcomes(answer: Mapping[str, Any], group: str) -> Grid:
         if all(f["low"] == f["predicted"] == f["high"] for f in figures):
             is_result = name in answer.get("modelled", ()) and all(map(_is_result, figures))
             columns[f"{name} {answer['source']}" if is_result else name] = [
-                f["predicted"] for f in figures
+                _short(f["predicted"]) if is_result else f["predicted"] for f in figures
             ]
             continue
         columns[f"{name} predicted (90%)"] = [

@@ -25,6 +25,10 @@ def test_columns_that_move_together_are_found(column, groups):
     assert confounded(FREE.assign(d=column)) == groups
 
 
+def test_a_handful_of_rows_shows_exact_twins():
+    assert confounded(FREE[:6].assign(d=FREE.a)) == [["a", "d"]]
+
+
 def test_twin_columns_share_the_doubt(shell):
     shell.load(FREE.assign(b=FREE.a, speed=10 * FREE.a + FREE.c))
     (found,) = shell.json("explain", "toy").values()
