@@ -82,3 +82,5 @@ def main() -> None:
         else:
             say(f"error: {error!r}. This is a bug; WARPSWEEP_DEBUG=1 shows where it lies")
         sys.exit(getattr(error, "exit_code", 1))
+    finally:
+        gc.freeze()  # spares a last collection over every loaded library

@@ -8,7 +8,10 @@ import subprocess
 import sys
 import time
 
+from tests.support import forked
+
 COMMAND = [sys.executable, "-P", "-m", "warpsweep"]
+USUAL_PATH = os.environ.get("PYTHONPATH")  # a test that changes it needs a new interpreter
 
 
 class Cli:
@@ -21,13 +24,12 @@ class Cli:
         self.started = []
 
     def __call__(self, *words, code=0):
-        ended = subprocess.run(
-            [*COMMAND, *map(str, words)],
-            cwd=self.folder,
-            env=self.env,
-            capture_output=True,
-            text=True,
-        )
+        words = list(map(str, words))
+        if self.env.get("PYTHONPATH") == USUAL_PATH:
+            ended = forked.run(words, self.folder, self.env)
+        else:
+            how = {"cwd": self.folder, "env": self.env, "capture_output": True, "text": True}
+            ended = subprocess.run([*COMMAND, *words], **how)
         assert "Traceback" not in ended.stderr, ended.stderr
         assert "This is a bug" not in ended.stderr, ended.stderr
         assert ended.returncode == code, ended.stdout + ended.stderr
