@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
 from warpsweep.sql.plan import benchmark_ids
 from warpsweep.sql.schema import model_version, planned_run, ranking, run_result
@@ -11,7 +11,7 @@ from warpsweep.sql.schema import model_version, planned_run, ranking, run_result
 _SAME_RUN = run_result.c.run_key == planned_run.c.run_key
 
 
-def importances(connection: Connection, campaign_id: int, target: str) -> Sequence[Row[Any]]:
+def importances(connection: Connection, campaign_id: int, target: str) -> Sequence[Any]:
     """`benchmark_id, version, training_rows, parameter, percent` of every version, oldest first."""
     query = (
         select(
@@ -26,7 +26,7 @@ def importances(connection: Connection, campaign_id: int, target: str) -> Sequen
     return connection.execute(query).all()
 
 
-def failed_runs(connection: Connection, benchmark_id: int) -> Sequence[Row[Any]]:
+def failed_runs(connection: Connection, benchmark_id: int) -> Sequence[Any]:
     """`outcome, reason, parameters`. A run that was skipped has no outcome or reason."""
     query = (
         select(*run_result.c["outcome", "reason"], planned_run.c.parameters)
@@ -38,7 +38,7 @@ def failed_runs(connection: Connection, benchmark_id: int) -> Sequence[Row[Any]]
     return connection.execute(query).all()
 
 
-def work_by_host(connection: Connection, campaign_id: int) -> Sequence[Row[Any]]:
+def work_by_host(connection: Connection, campaign_id: int) -> Sequence[Any]:
     """`host, runs, capped, wall_s, first, last`; `capped` runs count although a cap ended them."""
     is_capped = (planned_run.c.state == "ok") & (run_result.c.outcome != "ok")
     query = (

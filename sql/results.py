@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, RowMapping, func, select
+from sqlalchemy import Connection, RowMapping, func, select
 
 from warpsweep.sql.errors import StoreInputError
 from warpsweep.sql.plan import benchmark_ids
@@ -36,7 +36,7 @@ def finished(
     return connection.execute(query).mappings().all()[::-1]
 
 
-def successes(connection: Connection, benchmark_id: int) -> Iterator[Sequence[Row[Any]]]:
+def successes(connection: Connection, benchmark_id: int) -> Iterator[Sequence[Any]]:
     """What a model needs of each successful run, in the order of planning, a batch at a time."""
     planned = planned_run.c
     query = (

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+gc.set_threshold(50_000)
 
 ROOT = Path(__file__).parents[1]
 

@@ -44,14 +44,7 @@ class Cli:
     def start(self, *words):
         """In the background, with all its output in the file named by `.log`."""
         log = self.folder / f"started-{len(self.started)}.log"
-        with log.open("w") as sink:
-            process = subprocess.Popen(
-                [*COMMAND, *map(str, words)],
-                cwd=self.folder,
-                env=self.env,
-                stdout=sink,
-                stderr=sink,
-            )
+        process = forked.Command(list(map(str, words)), self.folder, self.env, [log, log])
         process.log = log
         self.started.append(process)
         return process

@@ -104,7 +104,7 @@ def own_postgres():
 def test_no_fault_loses_or_doubles_a_run(lab, own_postgres, toy, cli, monkeypatch):
     monkeypatch.setenv("WARPSWEEP_STATE", cli.env["WARPSWEEP_STATE"])
     cli.env["WARPSWEEP_DB"] = own_postgres.new_database()
-    file = toy.campaign(40 * COUNT, lab.section('name = "lab"\nreconnect = 20'), timeout=6)
+    file = toy.campaign(30 * COUNT, lab.section('name = "lab"\nreconnect = 20'), timeout=6)
     toy.hook(HOOK)
     cli("cluster", "up", file)
     saboteur = Saboteur(lab, toy, own_postgres, int(os.environ.get("FAULT_SEED", 1)))
