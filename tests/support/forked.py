@@ -1,10 +1,9 @@
-"""Runs the command line in a process of its own, forked from one that has loaded the libraries.
+"""Runs the command line in a process of its own, forked from one that has loaded its code.
 
-Loading them is most of a short command's time. warpsweep itself is loaded afresh each time.
+Loading is most of a short command's time.
 """
 
 import atexit
-import gc
 import multiprocessing
 import os
 import subprocess
@@ -13,14 +12,7 @@ import tempfile
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        *("alembic.command", "alembic.config", "cryptography.x509", "distributed", "jinja2"),
-        *("matplotlib.figure", "pandas", "psycopg", "pydantic.main", "pytest", "scipy.stats"),
-        *("sklearn.ensemble", "sqlalchemy.dialects.postgresql", "typer", "xgboost"),
-        *("matplotlib.backends.backend_svg", "sqlalchemy.dialects.sqlite", "typer._adapters"),
-    ]
-)
+_CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Command:
@@ -41,8 +33,8 @@ class Command:
     def poll(self):
         return self._process.exitcode
 
-    def wait(self):
-        self._process.join()
+    def wait(self, timeout=None):
+        self._process.join(timeout)
         return self.poll()
 
 
@@ -57,7 +49,6 @@ def run(words, folder, env):
 
 
 def _be_command(words, folder, env, outputs):
-    gc.freeze()  # or a collection would copy every page of the parent's
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
