@@ -1,6 +1,6 @@
 """Whole-command time of a sweep, beside other ways to run the same jobs and store every result.
 
-uv run --with snakemake --with optuna benchmarks/dispatch.py
+uv run --compile-bytecode --with snakemake --with optuna benchmarks/dispatch.py
 """
 
 import argparse

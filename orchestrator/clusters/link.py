@@ -6,6 +6,7 @@ import logging
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 POLL_S = 0.5
+LINGER_S, MOST_LINGER_S = 0.012, 0.05
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,10 @@ class Link:
     def events(self, wait_s: float) -> Iterator[Event]:
         with contextlib.suppress(queue.Empty):
             yield self._events.get(timeout=wait_s)
+            # Runs that end together are stored together, which costs far less for each.
+            until = time.monotonic() + MOST_LINGER_S
             while True:
-                yield self._events.get_nowait()
+                yield self._events.get(timeout=LINGER_S if time.monotonic() < until else 0)
 
     def submit(self, address: str, orders: list[Order]) -> None:
         """Start attempts, or collect those that the worker has already."""
