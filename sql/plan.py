@@ -72,6 +72,16 @@ def tally(connection: Connection, campaign_id: int) -> Counter[tuple[int, str, s
     return Counter({(bid, role, state): n for bid, state, role, n in connection.execute(query)})
 
 
+def states(connection: Connection, benchmark_id: int) -> Counter[str]:
+    """The number of runs by state. Unlike `tally`, this needs no sorting."""
+    query = (
+        select(planned_run.c.state, func.count())
+        .where(planned_run.c.benchmark_id == benchmark_id)
+        .group_by(planned_run.c.state)
+    )
+    return Counter({state: count for state, count in connection.execute(query)})  # noqa: C416
+
+
 def pending(
     connection: Connection, benchmark_id: int, limit: int | None, role: str | None = None
 ) -> list[PlannedRun]:

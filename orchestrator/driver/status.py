@@ -29,12 +29,10 @@ def _counts(states: Counter[str], is_driven: bool) -> dict[str, int]:
 
 def status(connection: Connection, stored: StoredCampaign) -> dict[str, Any]:
     is_driven = has_driver(connection, stored)
-    tally, failures = plan.tally(connection, stored.id), results.failures(connection, stored.id)
+    failures = results.failures(connection, stored.id)
     benchmarks, overall = {}, Counter[str]()
     for benchmark in campaigns.benchmarks(connection, stored.id):
-        states = Counter[str]()
-        for (owner, _, state), count in tally.items():
-            states[state] += count if owner == benchmark.id else 0
+        states = plan.states(connection, benchmark.id)
         outcomes = Counter(
             {kind: n for (owner, kind), n in failures.items() if owner == benchmark.id}
         )
@@ -46,6 +44,7 @@ def status(connection: Connection, stored: StoredCampaign) -> dict[str, Any]:
     if is_adaptive or stored.definition.get("goal") or stored.definition.get("budget"):
         from warpsweep.steering.outlook import outlook
 
+        tally = plan.tally(connection, stored.id)
         steered = {"steering": outlook(connection, stored, tally, is_driven)}
     progress = (is_driven and stored.progress) or {}
     return {

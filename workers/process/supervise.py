@@ -127,7 +127,7 @@ class _Watch:
         return time.monotonic() - self._started
 
     def follow(self) -> None:
-        next_sample, nap = 0.02, 0.0005
+        next_sample, nap = 0.3, 0.0005
         while not os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             elapsed = self.elapsed()
             if self._cancel.is_set() or elapsed > self._limit_s:
