@@ -10,7 +10,7 @@ ARCH ?= compute_50
 NVCCFLAGS ?= -O2
 BIN ?= bin
 
-PROGRAMS := lookup matvec smooth stream
+PROGRAMS := chase lookup matvec smooth stream unrolled
 
 all: $(addprefix $(BIN)/,$(PROGRAMS))
 

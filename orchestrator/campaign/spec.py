@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from warpsweep.campaign.cluster_spec import ClusterSpec
 from warpsweep.campaign.fields import (
@@ -62,8 +70,19 @@ class GpgpusimSpec(LiveSimulatorSpec):
     base: Expanded
     trace_config: LocalPath | None = None
     gpgpusim: LocalPath | None = None  # under Accel-Sim, where that has none in its own folder
-    power: bool | None = None
+    power: bool | list[str] | None = None  # for all benchmarks, for those named, or as in the base
     options: dict[str, Scalar] = {}
+
+    @field_validator("power", mode="wrap")
+    @classmethod
+    def _switch_or_names(cls, raw: Any, read: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return read(raw)
+        except ValidationError:
+            raise ValueError(f"{raw!r} is not true, false or a list of benchmarks' names") from None
+
+    def power_of(self, benchmark: str) -> bool | None:
+        return benchmark in self.power if isinstance(self.power, list) else self.power
 
 
 class CommandSpec(LiveSimulatorSpec):

@@ -32,7 +32,7 @@ class _Build:
     root: str
     installation: Installation
     name: str  # its hash, unless the user named it
-    sweep: Sweep
+    sweeps: dict[bool | None, Sweep]  # by the setting of the power model
 
 
 class GpgpusimSimulator(Simulator):
@@ -43,13 +43,21 @@ class GpgpusimSimulator(Simulator):
         self.is_gpu, self._spec = True, spec
         self._workloads: dict[str, Workload] = {}
         self._traces: dict[str, dict[str, str]] = {}
-        self._builds = self._prepare_builds(Path(campaign.folder), space)
+        names = [benchmark.name for benchmark in campaign.benchmarks]
+        for name in spec.power if isinstance(spec.power, list) else []:
+            if name not in names:
+                raise InputError(
+                    f"simulator.power: there is no benchmark {name!r}; {suggestion(name, names)}"
+                )
+        powers = dict.fromkeys(map(spec.power_of, names))
+        self._builds = self._prepare_builds(Path(campaign.folder), space, powers)
         for benchmark in campaign.benchmarks:
             with at(f"benchmark {benchmark.name}"):
                 self._add_benchmark(benchmark, Path(campaign.folder), space, outputs)
         in_arguments = {name for w in self._workloads.values() for name in w.parameters}
         self._check_names(space, in_arguments)
-        sweep = next(iter(self._builds.values())).sweep
+        sweeps = [sweep for build in self._builds.values() for sweep in build.sweeps.values()]
+        sweep = sweeps[0]
         self.base = read_knobs(sweep.options)
         self.base["L2_slices"] = integer(sweep.options, "-gpgpu_n_sub_partition_per_mchannel", 1)
         for name, option in sweep.raw.items():
@@ -57,14 +65,14 @@ class GpgpusimSimulator(Simulator):
                 self.base[name] = sweep.options[option]
                 self.base[name] = to_number(sweep.options[option], None)
         self.core = None if in_arguments else self._core(space, sweep)
-        self.targets = ["ips", "power_w"] if sweep.power else ["ips"]
+        self.targets = ["ips", "power_w"] if any(each.power for each in sweeps) else ["ips"]
         if any(integer(sweep.fixed, cap, 0) or cap in sweep.raw.values() for cap in _CAPS):
             self.usable.append(Outcome.LIMIT)
-        self.notes += list(dict.fromkeys(n for b in self._builds.values() for n in b.sweep.notes))
+        self.notes += list(dict.fromkeys(note for each in sweeps for note in each.notes))
 
     def identity(self, benchmark: str) -> dict[str, str]:
         builds = self._builds.values()
-        bases = [vars(build.sweep.configure({})) for build in builds]
+        bases = [vars(self._sweep(build, benchmark).configure({})) for build in builds]
         return self._workloads[benchmark].identity() | {
             "the simulator": content_hash([build.name for build in builds]),
             "the base config": content_hash([[b["options"], b["files"]] for b in bases]),
@@ -73,7 +81,7 @@ class GpgpusimSimulator(Simulator):
 
     def key(self, benchmark: str, design: Design) -> str:
         build, workload = self._build(design), self._workloads[benchmark]
-        configuration = build.sweep.configure(design)
+        configuration = self._sweep(build, benchmark).configure(design)
         content = workload.content(workload.job(self._spec.kind, design))
         trace = list(self._traces[benchmark].values())
         return content_hash(
@@ -89,7 +97,7 @@ class GpgpusimSimulator(Simulator):
 
     def job(self, benchmark: str, design: Design) -> Job:
         build, trace = self._build(design), self._traces[benchmark]
-        configuration = build.sweep.configure(design)
+        configuration = self._sweep(build, benchmark).configure(design)
         job = self._workloads[benchmark].job(self._spec.kind, design)
         folders = {
             "CUDA_INSTALL_PATH": build.installation.cuda,
@@ -106,14 +114,19 @@ class GpgpusimSimulator(Simulator):
                 "library": self._spec.library,
                 "build": None if self._spec.build_name else build.name,
                 "changed_options": configuration.changed,
-                "power": build.sweep.power,
+                "power": self._sweep(build, benchmark).power,
             },
         )
 
     def _build(self, design: Design) -> _Build:
         return self._builds[str(design["build"]) if self._spec.builds else ""]
 
-    def _prepare_builds(self, folder: Path, space: Space) -> dict[str, _Build]:
+    def _sweep(self, build: _Build, benchmark: str) -> Sweep:
+        return build.sweeps[self._spec.power_of(benchmark)]
+
+    def _prepare_builds(
+        self, folder: Path, space: Space, powers: Collection[bool | None]
+    ) -> dict[str, _Build]:
         spec = self._spec
         variable = f"{spec.kind.upper()}_ROOT"
         home = spec.root or next(iter(spec.builds.values()), None)
@@ -131,10 +144,9 @@ class GpgpusimSimulator(Simulator):
                 if twins := [other for other in builds if builds[other].name == name]:
                     raise InputError(f"it is the same build as {twins[0]}; compile your change")
             binaries = filter(None, [found.library, found.trace_simulator])
-            sweep = Sweep(
-                base, [base_folder, folder], Vocabulary(binaries, found.root), spec, space
-            )
-            builds[label] = _Build(root, found, name, sweep)
+            vocabulary, folders = Vocabulary(binaries, found.root), [base_folder, folder]
+            sweeps = {on: Sweep(base, folders, vocabulary, spec, space, on) for on in powers}
+            builds[label] = _Build(root, found, name, sweeps)
         return builds
 
     def _add_benchmark(

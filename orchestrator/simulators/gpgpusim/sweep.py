@@ -42,6 +42,7 @@ class Sweep:
         vocabulary: Vocabulary,
         spec: GpgpusimSpec,
         space: Space,
+        power: bool | None,
     ) -> None:
         self.notes: list[str] = []
         self._space, self._vocabulary = space, vocabulary
@@ -58,7 +59,7 @@ class Sweep:
         self._knobs = [p.name for p in space if not p.option and p.name in OPTION_OF]
         self.raw = self._raw_options()
         self._linear_caches: list[str] = []
-        self._set_power(spec)
+        self._set_power(spec, power)
         self._lift_overrides()
         self._choose_index_functions()
         self._try_every_value()
@@ -92,9 +93,9 @@ class Sweep:
                 raw[parameter.name] = option
         return raw
 
-    def _set_power(self, spec: GpgpusimSpec) -> None:
-        if spec.power is not None:
-            self.options[POWER_SWITCH] = str(int(spec.power))
+    def _set_power(self, spec: GpgpusimSpec, power: bool | None) -> None:
+        if power is not None:
+            self.options[POWER_SWITCH] = str(int(power))
         if self.power and self._power_option not in self.options:
             name = f"accelwattch_{'sass' if spec.kind == 'accelsim' else 'ptx'}_sim.xml"
             if not self._files.exists(name):
