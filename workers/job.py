@@ -95,7 +95,6 @@ class Survey:
     memory: int
     walltime_s: float | None
     seconds_left: float | None
-    workdir: str
     tokens: set[str]
     problem: str | None
     disk_full: bool

@@ -19,6 +19,7 @@ from warpsweep.workers.adapters import Bench
 from warpsweep.workers.attempt import attempt
 from warpsweep.workers.job import Order, Outcome, Result
 from warpsweep.workers.process.guard import kill_marked
+from warpsweep.workers.process.turns import turns
 from warpsweep.workers.site import Site
 
 MAX_SENT_LOG_BYTES = 4 << 20
@@ -44,10 +45,12 @@ class Journal:
             is_new = order.token not in self._entries
             entry = self._entries.setdefault(order.token, _Entry(order.campaign))
         if is_new:
+            turns.take(is_starting=True)
             try:
                 entry.result.set_result(self._recall(order) or self._execute(order, entry.cancel))
             except Exception as error:
                 entry.result.set_exception(error)
+            turns.end()
         result = entry.result.result()
         if order.send_log and result.log_path:
             with contextlib.suppress(OSError):

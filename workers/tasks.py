@@ -85,7 +85,6 @@ def _survey(
         memory=site.memory or _usable_memory,
         walltime_s=site.walltime_s,
         seconds_left=site.walltime_s and site.walltime_s - age_s,
-        workdir=str(site.home),
         tokens=tokens,
         problem=str(fault) if fault else None,
         disk_full=bool(fault and is_disk_full(fault)),

@@ -14,12 +14,13 @@ from warpsweep.campaign.cluster_spec import BATCH_KINDS, ClusterSpec
 from warpsweep.clusters import certificates
 from warpsweep.clusters.launchers import DaemonLauncher, Launcher, LaunchError, TiedLauncher
 from warpsweep.errors import InputError
+from warpsweep.workers.serve import LOOPBACK
 
 if TYPE_CHECKING:
     from distributed import Scheduler
 
 MAX_RETRY_S = 60
-LOOPBACK, EVERY_INTERFACE = "127.0.0.1", "0.0.0.0"
+EVERY_INTERFACE = "0.0.0.0"
 
 
 def state_folder() -> Path:

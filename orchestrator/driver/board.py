@@ -38,7 +38,6 @@ class Host:
     memory: int = 0
     ends_at: float = math.inf
     lifetime_s: float = math.inf
-    workdir: str = ""
     problem: str | None = None
     is_hopeless: bool = False  # its problem will not pass by itself
     recheck_at: float = math.inf

@@ -130,7 +130,7 @@ class Fleet:
         if survey.problem and survey.problem != host.problem:
             self._warn(f"{host.name} is set aside: {survey.problem}")
         self._troubles.pop(host.name, None)
-        host.address, host.workdir = address, survey.workdir
+        host.address = address
         host.slots = min(survey.slots, self._board.most_per_host or survey.slots)
         host.memory = survey.memory
         if is_new and survey.walltime_s and survey.seconds_left is not None:

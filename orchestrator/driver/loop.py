@@ -107,10 +107,10 @@ class Loop:
             self._fleet.start(self._ledger.claim(flights))
             if not flights:
                 break
+        has_work = any(
+            lane.is_open and not lane.barred_hosts for lane in self._board.lanes.values()
+        )
         for host in self._board.ready_hosts():
-            has_work = any(
-                lane.is_open and not lane.barred_hosts for lane in self._board.lanes.values()
-            )
             if has_work and not host.flights and self._is_too_late_for_all(host.ends_at):
                 self._fleet.retire(host)
 
@@ -169,7 +169,7 @@ class Loop:
                 "ok": host.successes,
                 "problem": host.problem if host.address else "out of reach",
             }
-            for host in self._board.hosts.values()
+            for _, host in sorted(self._board.hosts.items())
         ]
         seconds_left = self._board.seconds_left(time.monotonic())
         return {"counts": dict(self._board.counts()), "hosts": hosts, "seconds_left": seconds_left}

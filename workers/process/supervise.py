@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from warpsweep.workers.process.guard import MARK, Guard, kill_group, kill_marked
-from warpsweep.workers.process.memory import oom_kills, tree_peak_rss
+from warpsweep.workers.process.memory import Sampler, oom_kills
+from warpsweep.workers.process.turns import turns
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 HANG_GRACE_S = 20.0
 SECRETS = ("WARPSWEEP_DB", "PGPASSWORD")  # a program may print its environment into its log
 
 _guard = Guard()
+_sampler = Sampler()
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ def supervise(
         watch = _Watch(process, sink, cancel, started, time_limit_s, launch.last_words)
         try:
             _guard.watch(process.pid)
+            turns.end()
             watch.follow()
         finally:
             # The leader is not reaped yet, so its number still names this group.
@@ -84,6 +87,8 @@ def supervise(
             _guard.release(process.pid)
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
+        wall_s = watch.elapsed()
+        turns.take(is_starting=False)
         if not watch.drain() or watch.cut_short:
             kill_marked(f"/{directory.name}")
     # A child's count starts from its parent's size, so only a larger one is the child's own.
@@ -92,7 +97,7 @@ def supervise(
     killed = process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
     return Exit(
         status=process.returncode,
-        wall_s=watch.elapsed(),
+        wall_s=wall_s,
         peak_rss=max(watch.peak_rss, counted),
         timed_out=watch.cut_short and not cancel.is_set() and not watch.said_last_words,
         cancelled=cancel.is_set(),
@@ -133,11 +138,11 @@ class _Watch:
             if self._cancel.is_set() or elapsed > self._limit_s:
                 self.cut_short = True
                 return
-            if elapsed >= next_sample:
-                self.peak_rss = max(self.peak_rss, tree_peak_rss(self._pid))
+            if elapsed >= next_sample and (peak := _sampler.peak_rss(self._pid)) is not None:
+                self.peak_rss = max(self.peak_rss, peak)
                 next_sample = elapsed + min(elapsed, 5.0)
             if self._open:
-                self._copy(min(next_sample - elapsed, 0.5))
+                self._copy(min(next_sample - elapsed, 0.5) if next_sample > elapsed else 0.5)
             else:
                 time.sleep(nap := min(nap * 2, 0.2))
 
