@@ -21,6 +21,7 @@ from warpsweep.cli import (
     runs,
     studies,
 )
+from warpsweep.cli.examples import add_examples
 from warpsweep.console import say
 
 app = typer.Typer(
@@ -43,6 +44,7 @@ for group in (
 ):
     app.add_typer(group.app)
 app.add_typer(clusters.app, name="cluster", rich_help_panel=control.PANEL)
+add_examples(app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -68,9 +70,8 @@ def overview(
 def main() -> None:
     gc.set_threshold(50_000)  # at Python's default, a fifth of the start goes on collecting nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # for a locale that lacks a name's letters
+        # The locale may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="warpsweep")
     except Exception as error:

@@ -87,13 +87,23 @@ def down(which: Which = None) -> None:
 def join(
     address: Annotated[str, typer.Argument(metavar="ADDRESS", help="Such as tls://head:8786.")],
     certificates: Certificates = None,
-    slots: Annotated[int | None, typer.Option(min=1, help="By default one a core.")] = None,
-    memory: Annotated[str | None, typer.Option(help='For simulators, such as "200 GB".')] = None,
-    root: Annotated[str | None, typer.Option(help="This host's simulator installation.")] = None,
-    workdir: Annotated[str, typer.Option(help="For runs and logs.")] = "~/.cache/warpsweep",
-    name: Annotated[str | None, typer.Option(help="By default the host's name.")] = None,
+    slots: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="By default one a core.")
+    ] = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help='For simulators, such as "200 GB".')
+    ] = None,
+    root: Annotated[
+        str | None, typer.Option(metavar="DIR", help="This host's simulator installation.")
+    ] = None,
+    workdir: Annotated[
+        str, typer.Option(metavar="DIR", help="For runs and logs.")
+    ] = "~/.cache/warpsweep",
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="By default the host's name.")
+    ] = None,
     walltime: Annotated[
-        str | None, typer.Option(help="The time this job has, such as 12h.")
+        str | None, typer.Option(metavar="TIME", help="The time this job has, such as 12h.")
     ] = None,
 ) -> None:
     """Be a worker of a scheduler until stopped, outlasting the scheduler's restarts."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Out
 from warpsweep.console import out, out_json
 from warpsweep.errors import InputError
 from warpsweep.tables import Format, write_table
@@ -21,7 +21,6 @@ Benchmarks = Annotated[
     list[str] | None,
     typer.Option("--benchmark", metavar="NAME", help="Only this one; may be repeated."),
 ]
-Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Instead of stdout.")]
 
 
 @app.command(rich_help_panel=PANEL)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Workers
+from warpsweep.cli.reporting import PANEL
 
 app = typer.Typer()
 VERIFY_RUNS = 16
@@ -13,7 +14,7 @@ VERIFY_RUNS = 16
 Texts = list[str] | None
 
 
-@app.command(rich_help_panel="Find the best design")
+@app.command(rich_help_panel=PANEL)
 def optimize(
     name: Name,
     maximize: Annotated[

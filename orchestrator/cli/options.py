@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from warpsweep.tables import Format
+
 DEFAULT_DB = "warpsweep.db"
 
 Db = Annotated[
@@ -20,6 +22,10 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The campaign's name."
 CampaignFile = Annotated[Path, typer.Argument(metavar="FILE", help="A campaign file.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Output = Annotated[
+    Format | None, typer.Option("--format", help="By default a table, or as --out is named.")
+]
+Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Instead of stdout.")]
 Workers = Annotated[
     int | None,
     typer.Option(min=1, max=1024, metavar="N", help="Runs at a time; by default every slot."),

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from warpsweep.cli.modelling import PANEL
-from warpsweep.cli.options import DEFAULT_DB, Db, Json
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Out, Output
 from warpsweep.cli.power_options import (
     Application,
     Apps,
@@ -17,8 +16,6 @@ from warpsweep.cli.power_options import (
     Group,
     Ignore,
     Memory,
-    Out,
-    Output,
     Table,
     Target,
     column,
@@ -28,6 +25,7 @@ from warpsweep.console import out, out_json, warn
 from warpsweep.errors import InputError
 
 app = typer.Typer()
+PANEL = "Power on real devices"
 power = typer.Typer(no_args_is_help=True, help="Predict and cap power across clocks.")
 app.add_typer(power, name="power", rich_help_panel=PANEL)
 

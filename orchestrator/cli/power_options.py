@@ -1,12 +1,10 @@
 """Arguments and options of the power commands."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from warpsweep.errors import InputError
-from warpsweep.tables import Format
 
 
 def column(flag: str, text: str) -> typer.models.OptionInfo:
@@ -33,8 +31,6 @@ Memory = Annotated[
     list[float] | None, typer.Option("--memory", metavar="MHZ", help="And a memory clock.")
 ]
 ByKernel = Annotated[bool, typer.Option("--by-kernel", help="A row for each kernel.")]
-Output = Annotated[Format | None, typer.Option("--format")]
-Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Instead of stdout.")]
 Confidence = Annotated[
     float, typer.Option(metavar="P", help="That a cap holds, such as 0.95 or 95.")
 ]

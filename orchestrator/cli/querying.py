@@ -6,18 +6,14 @@ from typing import Annotated
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Name
+from warpsweep.cli.options import DEFAULT_DB, Db, Name, Out, Output
 from warpsweep.console import out, say, table
 from warpsweep.errors import InputError, suggestion
-from warpsweep.tables import Format, write_rows
+from warpsweep.tables import write_rows
 
 app = typer.Typer()
 PANEL = "Query results"
 
-Output = Annotated[
-    Format | None, typer.Option("--format", help="By default a table, or as --out is named.")
-]
-Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Instead of stdout.")]
 _SIDE = "A campaign, NAME:L1D=32,cfrq=800, NAME:baseline, or a run's id."
 
 

@@ -9,7 +9,7 @@ from warpsweep.cli.options import DEFAULT_DB, Db, Name
 from warpsweep.console import out, table
 
 app = typer.Typer()
-PANEL = "Report"
+PANEL = "Decide and report"
 
 Train = Annotated[
     bool, typer.Option("--train/--no-train", help="First fit the models that are missing.")
@@ -60,13 +60,16 @@ def plot(
         Path, typer.Option("--out", metavar="DIR", help="The folder for the files.")
     ] = Path("figures"),
     kind: Annotated[
-        Literal["pdf", "svg", "png"], typer.Option("--format", case_sensitive=False)
+        Literal["pdf", "svg", "png"],
+        typer.Option("--format", case_sensitive=False, help="Of every file."),
     ] = "pdf",
     benchmarks: Annotated[
-        list[str] | None, typer.Option("--benchmark", metavar="NAME", help="Only this; repeatable.")
+        list[str] | None,
+        typer.Option("--benchmark", metavar="NAME", help="Only this one; may be repeated."),
     ] = None,
     targets: Annotated[
-        list[str] | None, typer.Option("--target", metavar="COL", help="Only this; repeatable.")
+        list[str] | None,
+        typer.Option("--target", metavar="COL", help="Only this one; may be repeated."),
     ] = None,
     stamp: Annotated[
         bool, typer.Option(help="Say under each figure where its data came from.")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpsweep.cli.modelling import PANEL, Benchmarks, Out, Target
-from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Workers
+from warpsweep.cli.modelling import PANEL, Benchmarks, Target
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Out, Output, Workers
 from warpsweep.console import out, out_json, table
 from warpsweep.errors import InputError
 from warpsweep.tables import Format, write_table
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 study = typer.Typer(no_args_is_help=True, help="Compare learners, run counts and two changes.")
 app.add_typer(study, name="study", rich_help_panel=PANEL)
-
-Output = Annotated[Format | None, typer.Option("--format", help="By default a table.")]
 
 
 @app.command(rich_help_panel=PANEL)

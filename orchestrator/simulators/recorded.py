@@ -6,6 +6,7 @@ from typing import Any
 
 from warpsweep.campaign.spec import CampaignSpec, RecordedSpec
 from warpsweep.errors import InputError, suggestion
+from warpsweep.importing.kernels import read_needs
 from warpsweep.simulators import Simulator, content_hash
 from warpsweep.space.occupancy import Core
 from warpsweep.space.presets import GTX480, KNOBS
@@ -17,7 +18,6 @@ from warpsweep.workers.job import Job, Outcome
 from warpsweep.workers.text import to_number
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
-_NEEDS = ("blocks", "threads_per_block", "registers_per_thread", "shared_bytes")
 
 
 class RecordedSimulator(Simulator):
@@ -38,7 +38,7 @@ class RecordedSimulator(Simulator):
         if (place / "one-at-a-time.csv").is_file():
             self._read_runs(place / "one-at-a-time.csv")
         if (place / "kernels.csv").is_file():
-            self._needs = read_kernels(place / "kernels.csv")
+            self._needs = read_needs(place / "kernels.csv", self._rows, notes=[])
         self._digest = digest(place)
         for benchmark in campaign.benchmarks:
             if benchmark.name not in self._rows:
@@ -100,17 +100,6 @@ class RecordedSimulator(Simulator):
             in_space = all(design[p.name] in p.values for p in self._space)
             if path == self._sampled and in_space and not self._space.broken_constraint(design):
                 self._pools.setdefault(benchmark, []).append(design)
-
-
-def read_kernels(path: Path) -> dict[str, list[dict[str, Any]]]:
-    """What each benchmark's kernels need."""
-    needs: dict[str, list[dict[str, Any]]] = {}
-    for number, row in _rows(path, dict.fromkeys(["benchmark", "kernel", *_NEEDS])):
-        if wrong := [name for name in _NEEDS if not str(row[name]).removesuffix(".0").isdecimal()]:
-            raise InputError(f"{path}, row {number}: {wrong[0]} is not a whole number; correct it")
-        kernel = {"kernel": str(row["kernel"]), **{name: int(row[name]) for name in _NEEDS}}
-        needs.setdefault(row["benchmark"], []).append(kernel)
-    return needs
 
 
 def _metrics(row: dict[str, Any]) -> dict[str, float]:

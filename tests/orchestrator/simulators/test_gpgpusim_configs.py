@@ -99,6 +99,23 @@ def test_the_power_model_is_named_and_tuned_as_the_release_needs(
     assert f'value="{clock}"' in files[options[option]]
 
 
+def test_power_for_some_benchmarks_shares_runs_with_all_and_with_none(prepare):
+    def plan(power):
+        other = '[[benchmarks]]\nname = "other"\ncommand = ["./bench", "2"]'
+        campaign = prepare(simulator=f"power = {power}", benchmark=other)
+        keys = [campaign.simulator.key(name, campaign.baseline) for name in ("k", "other")]
+        return *keys, campaign.simulator.targets
+
+    on, off = plan("true"), plan("false")
+    assert on[0] != off[0]
+    assert plan('["other"]') == (off[0], on[1], ["ips", "power_w"])
+    assert plan("[]") == off
+    with pytest.raises(InputError, match="no benchmark 'otter'; did you mean other"):
+        plan('["otter"]')
+    with pytest.raises(InputError, match="'other' is not true, false or a list"):
+        plan('"other"')
+
+
 def test_a_run_is_named_by_its_content(prepare, tmp_path):
     def key(values):
         campaign = prepare(f"L1D = {values}")

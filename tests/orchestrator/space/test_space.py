@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from warpsweep.campaign.parameters import preset_space
 from warpsweep.errors import InputError
-from warpsweep.simulators.recorded import RECORDINGS, read_kernels
+from warpsweep.importing.kernels import read_needs
+from warpsweep.simulators.recorded import RECORDINGS
 from warpsweep.space import samplers
 from warpsweep.space.occupancy import Core
 from warpsweep.space.presets import GTX480
@@ -98,9 +99,10 @@ def test_a_constraint_is_parsed_and_checked(text, complaint):
 
 
 def test_the_occupancy_rule_is_exact_on_every_recorded_run():
-    core, needs = Core.of(QIG, GTX480), read_kernels(RECORDINGS / "gtx480/kernels.csv")
     with (RECORDINGS / "gtx480/runs.csv").open() as file:
         rows = list(csv.DictReader(file))
+    needs = read_needs(RECORDINGS / "gtx480/kernels.csv", {row["benchmark"] for row in rows}, [])
+    core = Core.of(QIG, GTX480)
     verdicts = Counter(
         (row["outcome"], bool(core.holds(design, needs[row["benchmark"]])))
         for row in rows
