@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from warpsweep.driver.estimates import Estimates
@@ -137,8 +138,11 @@ class Board:
         del self.hosts[flight.host].flights[token]
         return flight
 
-    def seconds_left(self, now: float) -> float | None:
-        """Benchmarks with no finished run are taken to be like the others."""
+    def seconds_left(self, now: float, to_come: Mapping[int, float] | None = None) -> float | None:
+        """Benchmarks with no finished run are taken to be like the others.
+
+        `to_come` gives each lane's runs that have not started, where not all are planned yet.
+        """
         known = [mean for lane in self.lanes.values() if (mean := lane.estimates.mean_s)]
         if not known or not self.slots():
             return None
@@ -147,10 +151,11 @@ class Board:
         rests = [
             max(cost[f.run.benchmark_id] - (now - f.started), 0) for f in self.flights.values()
         ]
-        waiting = sum(
-            cost[i] * lane.counts["pending"] for i, lane in self.lanes.items() if lane.is_open
-        )
+        waiting = sum(cost[i] * runs for i, runs in (to_come or self.waiting()).items())
         return max([(waiting + sum(rests)) / self.slots(), *rests])
+
+    def waiting(self) -> dict[int, float]:
+        return {i: lane.counts["pending"] for i, lane in self.lanes.items() if lane.is_open}
 
     def assign(self, now: float) -> list[Flight]:
         """Fill the free slots, the emptiest host first."""

@@ -1,6 +1,7 @@
 """The steering of a campaign that has a goal, a budget or adaptive sampling."""
 
 import math
+import time
 from typing import Any
 
 from warpsweep.campaign.campaign import Campaign
@@ -51,22 +52,29 @@ class Helm(Steering):
         return bool(self._spent and controls.stop) or (is_awaiting and is_starved)
 
     def revise(self, snapshot: dict[str, Any]) -> dict[str, Any]:
-        counts, seconds = dict(snapshot["counts"]), snapshot["seconds_left"]
-        unfinished = counts.get("pending", 0) + counts.get("running", 0)
-        runs: float = unfinished
-        if self._navigator:
-            needs = [course.runs_needed() for course in self._navigator.courses.values()]
-            runs = sum(math.inf if need is None else need for need in needs)
-        if self._purse:
-            runs = min(runs, self._purse.runs_left() + len(self._board.flights))
-        if seconds and unfinished:
-            seconds = min(
-                seconds * runs / unfinished, self._purse.seconds_left() if self._purse else math.inf
-            )
-        if runs < math.inf:
-            counts["pending"] = max(int(runs) - counts.get("running", 0), 0)
+        counts, to_come = dict(snapshot["counts"]), self._runs_to_come()
+        if (runs := sum(to_come.values())) < math.inf:
+            counts["pending"] = round(runs)
+        seconds = self._board.seconds_left(time.monotonic(), to_come)
+        if seconds is not None and self._purse:
+            seconds = min(seconds, self._purse.seconds_left())
         is_known = seconds is not None and 0 <= seconds < math.inf
         return snapshot | {"counts": counts, "seconds_left": seconds if is_known else None}
+
+    def _runs_to_come(self) -> dict[int, float]:
+        """By lane, as far as the forecast and the budget go. Those in flight are left out."""
+        runs, lanes = self._board.waiting(), self._board.lanes
+        for lane, course in self._navigator.courses.items() if self._navigator else ():
+            if not lanes[lane].halted:
+                need = course.runs_needed()
+                runs[lane] = (
+                    math.inf if need is None else max(need - lanes[lane].counts["running"], 0)
+                )
+        room = max(self._purse.runs_left(), 0) if self._purse else math.inf
+        if sum(runs.values()) <= room:
+            return runs
+        capped = {lane: min(wanted, room) for lane, wanted in runs.items()}
+        return {lane: part and room * part / sum(capped.values()) for lane, part in capped.items()}
 
     def end(self, state: str, message: str | None) -> tuple[str, str | None]:
         self.close()

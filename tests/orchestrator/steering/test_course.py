@@ -1,16 +1,20 @@
 import math
 from collections import Counter
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
+from tests.orchestrator.driver.test_board import lane
 from warpsweep.campaign.campaign import Campaign
 from warpsweep.campaign.reading import read_campaign
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import BudgetSpec, GoalSpec
+from warpsweep.driver.board import Board, Host
 from warpsweep.errors import InputError
 from warpsweep.space.space import Parameter, Space
 from warpsweep.steering.course import Course, designs_in
+from warpsweep.steering.helm import Helm
 from warpsweep.steering.pacing import Claim, share_out
 
 
@@ -95,3 +99,18 @@ def test_mistakes_are_found_before_any_run(tmp_path, text, complaint):
     (path := tmp_path / "x.toml").write_text(f"{head}benchmarks = [{{ name = 'bfs' }}]\n{text}")
     with pytest.raises(InputError, match=complaint):
         Campaign(read_campaign(path))
+
+
+def test_the_time_left_prices_each_benchmarks_forecast_at_its_own_runs():
+    board = Board({1: lane(1, runs=1, seconds=1), 2: lane(2, runs=0, seconds=100)})
+    board.hosts["h"] = Host("h", "h", slots=2, memory=1 << 30)
+    courses = {
+        1: course(done=15, holdout=20, error_pct=3),
+        2: course(done=6, holdout=20, error_pct=3),
+    }
+    helm = Helm(None)
+    helm._board, helm._navigator = board, SimpleNamespace(courses=courses)
+    revised = helm.revise({"counts": {"pending": 1}, "seconds_left": 0.5})
+    assert revised == {"counts": {"pending": 11}, "seconds_left": (1 + 10 * 100) / 2}
+    helm._purse = SimpleNamespace(runs_left=lambda: 2, seconds_left=lambda: 60)
+    assert helm.revise({"counts": {}}) == {"counts": {"pending": 2}, "seconds_left": 60}
