@@ -15,7 +15,7 @@ PROGRAMS := chase lookup matvec smooth stream unrolled
 all: $(addprefix $(BIN)/,$(PROGRAMS))
 
 # The simulator stands in for libcudart.so, and nvcc links that statically unless told not to.
-$(BIN)/%: %.cu
+$(BIN)/%: %.cu harness.h
 	@mkdir -p $(BIN)
 	$(NVCC) $(NVCCFLAGS) --cudart shared -gencode arch=$(ARCH),code=$(ARCH) -o $@ $<
 

@@ -5,9 +5,7 @@
 //
 // Usage: chase [STEPS]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int WORDS = 3072;
 constexpr int WARP = 32;
@@ -28,19 +26,8 @@ __global__ void chase(unsigned *results, int steps) {
     results[thread] = follow(d_table, thread, steps);
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long steps = argc > 1 ? strtol(argv[1], &end, 10) : 96;
-    if (argc > 2 || (end && *end) || steps < 1 || steps > 1000000) {
-        fprintf(stderr, "usage: %s [STEPS, 1 to 1000000]\n", argv[0]);
-        return 2;
-    }
+    long steps = size_argument(argc, argv, "STEPS", 96, 1000000);
 
     std::vector<unsigned> table(WORDS);
     for (unsigned i = 0; i < WORDS; i++) table[i] = (i + 1) * 2246822519u;

@@ -6,9 +6,7 @@
 //
 // Usage: lookup [LOOKUPS_PER_WARP]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int ROW_BITS = 7;
 constexpr int ROWS = 1 << ROW_BITS;
@@ -33,19 +31,8 @@ __global__ void lookup(const unsigned *table, unsigned *sums, int lookups) {
     sums[thread] = sum_rows(table, thread, lookups);
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long lookups = argc > 1 ? strtol(argv[1], &end, 10) : 64;
-    if (argc > 2 || (end && *end) || lookups < 1 || lookups > 1000000) {
-        fprintf(stderr, "usage: %s [LOOKUPS_PER_WARP, 1 to 1000000]\n", argv[0]);
-        return 2;
-    }
+    long lookups = size_argument(argc, argv, "LOOKUPS_PER_WARP", 64, 1000000);
 
     std::vector<unsigned> table(ROWS * WARP), sums(BLOCKS * THREADS);
     for (size_t i = 0; i < table.size(); i++) table[i] = i * i + 1;

@@ -6,9 +6,7 @@
 //
 // Usage: matvec [ROWS]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int VECTORS = 3;
 constexpr int GROUPS = 8;  // of four columns: 16-byte loads move many bytes in few instructions
@@ -27,19 +25,8 @@ __global__ void matvec(const int4 *matrix, const int4 *x, int *y, int rows) {
     y[row] = sum;
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long rows = argc > 1 ? strtol(argv[1], &end, 10) : 4096;
-    if (argc > 2 || (end && *end) || rows < 1 || rows > 1000000) {
-        fprintf(stderr, "usage: %s [ROWS, 1 to 1000000]\n", argv[0]);
-        return 2;
-    }
+    long rows = size_argument(argc, argv, "ROWS", 4096, 1000000);
 
     std::vector<int> matrix(rows * COLUMNS), x(VECTORS * COLUMNS), y(VECTORS * rows);
     for (size_t i = 0; i < matrix.size(); i++) matrix[i] = i % 251;

@@ -6,9 +6,7 @@
 //
 // Usage: smooth [SIGNALS]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int LENGTH = 512;  // 2 KB of int
 constexpr int THREADS = 64;
@@ -27,19 +25,9 @@ __global__ void smooth(int *signals) {
     for (int i = 0; i < LENGTH; i += THREADS) signal[i + threadIdx.x] = filter(copy, i + threadIdx.x);
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long signals = argc > 1 ? strtol(argv[1], &end, 10) : 120;  // eight blocks for each of 15 cores
-    if (argc > 2 || (end && *end) || signals < 1 || signals > 65535) {
-        fprintf(stderr, "usage: %s [SIGNALS, 1 to 65535]\n", argv[0]);
-        return 2;
-    }
+    // By default, eight blocks for each of 15 cores.
+    long signals = size_argument(argc, argv, "SIGNALS", 120, 65535);
 
     std::vector<int> input(signals * LENGTH), output(input.size());
     for (size_t i = 0; i < input.size(); i++) input[i] = i * i % 1009;

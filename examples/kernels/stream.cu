@@ -6,9 +6,7 @@
 //
 // Usage: stream [FLOATS_PER_ARRAY]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int THREADS = 128;
 constexpr float FACTOR = 3.0f;
@@ -28,12 +26,6 @@ __global__ void add(float4 *b, const float4 *c, int quads) {
     b[i] = make_float4(u.x + v.x, u.y + v.y, u.z + v.z, u.w + v.w);
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 static float4 *upload(const std::vector<float> &host) {
     float4 *device;
     check(cudaMalloc(&device, host.size() * sizeof(float)));
@@ -48,12 +40,7 @@ static std::vector<float> download(const float4 *device, size_t n) {
 }
 
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long floats = argc > 1 ? strtol(argv[1], &end, 10) : 65536;
-    if (argc > 2 || (end && *end) || floats < 1 || floats > 16777216) {
-        fprintf(stderr, "usage: %s [FLOATS_PER_ARRAY, 1 to 16777216]\n", argv[0]);
-        return 2;
-    }
+    long floats = size_argument(argc, argv, "FLOATS_PER_ARRAY", 65536, 16777216);
     int quads = (floats + 3) / 4;
     size_t n = 4 * quads;
 

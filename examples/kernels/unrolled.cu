@@ -5,9 +5,7 @@
 //
 // Usage: unrolled [PASSES]
 
-#include <cstdio>
-#include <cstdlib>
-#include <vector>
+#include "harness.h"
 
 constexpr int BLOCKS = 30;
 constexpr int THREADS = 8;
@@ -36,19 +34,8 @@ __global__ void unrolled(unsigned *results, int passes) {
     results[thread] = hash(thread, passes);
 }
 
-static void check(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    printf("FAILED: %s\n", cudaGetErrorString(status));
-    exit(1);
-}
-
 int main(int argc, char **argv) {
-    char *end = nullptr;
-    long passes = argc > 1 ? strtol(argv[1], &end, 10) : 4;
-    if (argc > 2 || (end && *end) || passes < 1 || passes > 1000000) {
-        fprintf(stderr, "usage: %s [PASSES, 1 to 1000000]\n", argv[0]);
-        return 2;
-    }
+    long passes = size_argument(argc, argv, "PASSES", 4, 1000000);
 
     std::vector<unsigned> results(BLOCKS * THREADS);
     size_t bytes = results.size() * sizeof(unsigned);
