@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         one_at_a_time_effects,
         shared_domain,
     )
-    from warpsweep.models.sensitivity.curves import Background, effect_curve, response_surface
+    from warpsweep.models.sensitivity.curves import Background
     from warpsweep.models.sensitivity.explanation import Explanation, explain
     from warpsweep.models.storage import load
     from warpsweep.models.surrogate import Surrogate
@@ -51,7 +51,7 @@ _EXPORTS = {
         "one_at_a_time_effects",
         "shared_domain",
     ),
-    "sensitivity.curves": ("Background", "effect_curve", "response_surface"),
+    "sensitivity.curves": ("Background",),
     "sensitivity.explanation": ("Explanation", "explain"),
     "storage": ("load",),
     "surrogate": ("Surrogate",),
@@ -71,7 +71,6 @@ __all__ = [
     "average_importance",
     "average_interactions",
     "case_study",
-    "effect_curve",
     "explain",
     "fit",
     "fit_group",
@@ -84,7 +83,6 @@ __all__ = [
     "plackett_burman",
     "plackett_burman_effects",
     "rank_correlation",
-    "response_surface",
     "shared_domain",
     "tree_importance",
 ]

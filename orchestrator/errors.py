@@ -16,6 +16,12 @@ class InputError(WarpsweepError):
     exit_code = 2
 
 
+class StoppedError(WarpsweepError):
+    """The user pressed Ctrl-C."""
+
+    exit_code = 130
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: what was probably meant, or the choices."""
     by_folded = {name.casefold(): name for name in known}

@@ -14,6 +14,8 @@ STATES = ("pending", "running", "ok", "failed", "skipped")
 
 Item = TypeVar("Item")
 
+TRAIN, HOLDOUT, PROPOSAL = "train", "holdout", "proposal"
+
 
 @dataclass(frozen=True)
 class PlannedRun:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, case, delete, func, insert, select
 
 from warpsweep.sql.database import insert_new
-from warpsweep.sql.plan import benchmark_ids
+from warpsweep.sql.plan import PROPOSAL, benchmark_ids
 from warpsweep.sql.schema import attempt, goal_check, now, optimization, planned_run
 
 
@@ -36,7 +36,7 @@ def spending(connection: Connection, campaign_id: int) -> dict[int, Spent]:
         )
         .select_from(attempt.join(planned_run))
         .where(planned_run.c.benchmark_id.in_(benchmark_ids(campaign_id)))
-        .where(planned_run.c.role != "proposal")
+        .where(planned_run.c.role != PROPOSAL)
         .group_by(planned_run.c.benchmark_id)
     )
     return {owner: Spent(runs, time or 0.0) for owner, runs, time in connection.execute(query)}

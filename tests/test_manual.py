@@ -25,12 +25,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command with one of these is only parsed. Other tests run its like on servers and stand-ins.
 NEEDS_MORE = {
-    "clocks.toml": "a GPU",
+    "check clocks.toml": "a GPU",
+    "run clocks.toml": "a GPU",
     "examples/": "a real simulator",
     "tls://head": "another host",
     "postgresql://": "another host",
     "cluster up": "other hosts",
-    "--detach": "other hosts",
+    "--detach": "a driver in the background",
     "--watch": "a running campaign",
 }
 CAMPAIGN = """
@@ -146,6 +147,17 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_in_running_text_exist_with_their_options(page):
+    root = typer.main.get_command(app)
+    for text in re.findall(r"`warpsweep ([^`]+)`", page.read_text()):
+        command, words = root, text.split()
+        while hasattr(command, "commands") and words and not words[0].startswith("-"):
+            command, words = command.commands[words[0]], words[1:]
+        known = {flag for each in command.params for flag in [*each.opts, *each.secondary_opts]}
+        assert set(re.findall(r"--[\w-]+", text)) <= {*known, "--help"}, text
 
 
 def test_the_examples_in_help_are_valid(cli):

@@ -61,6 +61,8 @@ def _place(source: str, target: str) -> None:
 
 
 def attempt(job: Job, bench: Bench) -> Result:
+    if bench.cancel.is_set():
+        return _stopped()
     try:
         bench.directory.mkdir(parents=True, exist_ok=True)
         require_space(bench.directory)
@@ -81,12 +83,16 @@ def attempt(job: Job, bench: Bench) -> Result:
     return result
 
 
+def _stopped() -> Result:
+    return Result(Outcome.LOST, "stopped on request", blameless=True)
+
+
 def _allow_for_kills(result: Result, bench: Bench) -> Result:
     ended = bench.exit
     if ended is None:
         return result
     if ended.cancelled:
-        return Result(Outcome.LOST, "stopped on request", blameless=True)
+        return _stopped()
     if ended.timed_out:
         reason = f"still running after {bench.time_limit_s:g} s"
         return Result(Outcome.TIMEOUT, reason, needs=result.needs)

@@ -15,6 +15,7 @@ from warpsweep.models.learners.prior import SPARSITY, prior_cost
 
 # Degrees of freedom of the Student-t noise. Simulators have rare, large scheduling accidents.
 TAIL = 3.0
+OUTLIER_ROUNDS = 3
 # An input stays only if it raises the log likelihood by this much.
 WORTH_KEEPING = 2.0
 TOLERANCE = 1e-4
@@ -123,10 +124,10 @@ class Evidence:
         )
         return at(best.x)
 
-    def discounting_outliers(self, rounds: int = 3) -> "Evidence":
+    def discounting_outliers(self) -> "Evidence":
         """Expectation-maximisation steps towards Student-t noise."""
         current = self
-        for _ in range(rounds):
+        for _ in range(OUTLIER_ROUNDS):
             noise = current.noise
             surprise = 1 + noise * (current.weights**2 - np.diag(current.precision))
             inflation = (TAIL + current.inflation * surprise) / (TAIL + 1)

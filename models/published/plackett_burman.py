@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from warpsweep.models.errors import ModelInputError
 
 
-def plackett_burman(parameters: int, *, fold_over: bool = True) -> NDArray[np.int64]:
+def plackett_burman(parameters: int) -> NDArray[np.int64]:
     """One row per run and one column per parameter: -1 for its least value, 1 for its greatest.
 
     The fold-over appends each run's mirror image, which frees main effects from pair interactions.
@@ -19,7 +19,7 @@ def plackett_burman(parameters: int, *, fold_over: bool = True) -> NDArray[np.in
     matrices = map(_hadamard, count(4 * (parameters // 4 + 1), 4))
     matrix = next(matrix for matrix in matrices if matrix is not None)
     design = (matrix * matrix[:, :1])[:, 1 : parameters + 1]
-    return np.vstack([design, -design]) if fold_over else design
+    return np.vstack([design, -design])
 
 
 def plackett_burman_effects(design: ArrayLike, measured: ArrayLike) -> NDArray[np.float64]:

@@ -146,21 +146,19 @@ def case_study(
     return designs.assign(value=values, gain_pct=100 * (values - values[0]) / size)
 
 
-def one_at_a_time_effects(
-    runs: pd.DataFrame, target: str, *, changed: str = "changed"
-) -> "pd.Series[float]":
+def one_at_a_time_effects(runs: pd.DataFrame, target: str) -> "pd.Series[float]":
     """Each parameter's range of the target with the others at the baseline, largest first.
 
     The column `changed` names the parameter that a run moved, and is empty for the baseline,
     which stands in for an end that has no run of its own. A failed end (no target) gives NaN.
     """
-    for column in (changed, target):
+    for column in ("changed", target):
         if column not in runs.columns:
             raise ModelInputError(f"the one-at-a-time runs have no column {column!r}; add it")
-    is_baseline = runs[changed].fillna("") == ""
+    is_baseline = runs["changed"].fillna("") == ""
     baseline = runs.loc[is_baseline, target].astype(float).mean()
     effects = {
         name: np.ptp(ends.to_numpy(dtype=float) if len(ends) > 1 else [ends.iloc[0], baseline])
-        for name, ends in runs[~is_baseline].groupby(changed)[target]
+        for name, ends in runs[~is_baseline].groupby("changed")[target]
     }
     return pd.Series(effects, dtype=float).sort_values(ascending=False)

@@ -15,20 +15,6 @@ MOST_CURVE_STEPS = 24
 MOST_SURFACE_STEPS = 12
 
 
-def effect_curve(surrogate: Surrogate, parameter: str, *, seed: int = 0) -> pd.DataFrame:
-    """Columns `value, predicted, low, high`, one row per level, or per step over many levels.
-
-    `low` and `high` are the 5th and 95th percentiles over the other parameters' settings.
-    A level at which no design is feasible has NaN.
-    """
-    return Background(surrogate, seed).curve(parameter)
-
-
-def response_surface(surrogate: Surrogate, a: str, b: str, *, seed: int = 0) -> pd.DataFrame:
-    """Columns `a, b, predicted, low, high`, one row per pair of levels, as `effect_curve`."""
-    return Background(surrogate, seed).surface(a, b)
-
-
 class Background:
     """One sample of the feasible space, over which any number of curves are averaged."""
 
@@ -39,9 +25,15 @@ class Background:
         self._size = len(designs)
 
     def curve(self, parameter: str) -> pd.DataFrame:
+        """Columns `value, predicted, low, high`, one row per level, or per step over many levels.
+
+        `low` and `high` are the 5th and 95th percentiles over the other parameters' settings.
+        A level at which no design is feasible has NaN.
+        """
         return self._averaged({"value": parameter}, MOST_CURVE_STEPS)
 
     def surface(self, a: str, b: str) -> pd.DataFrame:
+        """Columns `a, b, predicted, low, high`, one row per pair of levels, as `curve`."""
         if a == b:
             raise ModelInputError(f"a surface needs two parameters, not {a!r} twice; name another")
         return self._averaged({"a": a, "b": b}, MOST_SURFACE_STEPS)

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Self
 
+from warpsweep.analysis import sidecar
 from warpsweep.console import warn
 from warpsweep.sql.database import Database
 from warpsweep.sql.errors import StoreError
@@ -21,10 +22,8 @@ REST_FACTOR = 2  # the trainer rests this many times as long as it has worked
 
 class BackgroundTrainer:
     def __init__(self, database: Database, name: str, report: Path) -> None:
-        # Through a pipe, since a command line would show the password to every user.
-        url = database.url.render_as_string(hide_password=False)
-        self._request = json.dumps([str(database.path or url), name, str(report)]).encode() + b"\n"
-        self._process: subprocess.Popen[bytes] | None = None
+        self._request = json.dumps([sidecar.location_of(database), name, str(report)])
+        self._process: subprocess.Popen[str] | None = None
         self._asked_at: float | None = None
         self._rest_until = 0.0
         self._successes = FIRST_ROWS - 1
@@ -35,7 +34,8 @@ class BackgroundTrainer:
     def __exit__(self, *_: object) -> None:
         if self._process:
             self._process.kill()
-            self._process.communicate()
+            with contextlib.suppress(OSError):
+                self._process.communicate()
             self._process = None
 
     def notice(self, successes: int) -> None:
@@ -43,18 +43,10 @@ class BackgroundTrainer:
         self._collect()
         if self._asked_at or successes <= self._successes or time.monotonic() < self._rest_until:
             return
-        self._process = self._process or subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-            bufsize=0,
-            start_new_session=True,
-        )
+        self._process = self._process or sidecar.start(__name__)
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(self._request)
+            print(self._request, file=self._process.stdin, flush=True)
         self._asked_at, self._successes = time.monotonic(), successes
 
     def _collect(self) -> None:
@@ -63,7 +55,7 @@ class BackgroundTrainer:
         if not select.select([self._process.stdout], [], [], 0)[0]:
             return
         line = self._process.stdout.readline()
-        warnings, failure = json.loads(line) if line.endswith(b"\n") else ([], "its process ended")
+        warnings, failure = json.loads(line) if line.endswith("\n") else ([], "its process ended")
         for warning in warnings:
             warn(warning)
         if failure:

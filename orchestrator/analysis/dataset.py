@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from warpsweep.errors import InputError, suggestion
 from warpsweep.sql import campaigns, results
 from warpsweep.sql.campaigns import StoredBenchmark, StoredCampaign
+from warpsweep.sql.plan import HOLDOUT, PROPOSAL, TRAIN
 
 ROLE, RUN, SAMPLER = "(role)", "(run)", "(sampler)"  # no parameter or metric can have these names
 
@@ -29,7 +30,7 @@ def successful_runs(connection: Connection, benchmark_id: int) -> pd.DataFrame:
 def split(runs: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The training runs and the holdout runs that have a value of `target`."""
     runs = runs[runs[target].notna()] if target in runs else runs[:0].assign(**{target: 0.0})
-    return runs[runs[ROLE].isin(("train", "proposal"))], runs[runs[ROLE] == "holdout"]
+    return runs[runs[ROLE].isin((TRAIN, PROPOSAL))], runs[runs[ROLE] == HOLDOUT]
 
 
 def chosen_benchmarks(

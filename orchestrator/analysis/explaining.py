@@ -10,7 +10,7 @@ from warpsweep import models
 from warpsweep.analysis.findings import finding_of
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.studies import published
-from warpsweep.analysis.studies.samples import Sample, for_each, samples
+from warpsweep.analysis.studies.samples import Sample, for_each, samples, with_values
 from warpsweep.analysis.surrogates import load_surrogate
 from warpsweep.analysis.training import models_in_use
 from warpsweep.campaign.facts import Facts
@@ -40,7 +40,7 @@ def explain(
     if scale != "raw" and method != "total":
         raise InputError(f"the method {method} works on the raw scale alone; leave out --scale")
     if across == "group":
-        chosen = samples(database, name, target, benchmarks)
+        chosen = with_values(samples(database, name, target, benchmarks))
         rankings = {"group": _noting_ties(published.group_ranking(chosen, method, scale), chosen)}
     elif method == "total":
         rankings = _total_effects(database, name, target, benchmarks, scale)

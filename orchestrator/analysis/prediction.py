@@ -36,7 +36,7 @@ def predict(
 ) -> pd.DataFrame:
     """The table's rows in order, plus the columns in ANSWER. A missing model is trained first.
 
-    With no `benchmark`, as argument or column, each row is repeated for each of several benchmarks.
+    With no `benchmark`, as argument or column, each row is repeated for each that has a model.
     """
     with database.read() as connection:
         stored = campaigns.get(connection, name)
@@ -46,14 +46,18 @@ def predict(
         raise InputError(f"the parameter {clash} has the name of an answer's column; rename it")
     table = table.drop(columns=ANSWER, errors="ignore")
     designs = designs_of(table, facts.space)
+    in_use: list[ModelVersion] = []
     if column := column_named(table, BENCHMARK):
         owners = table[column].astype(str).str.strip().to_numpy()
         if benchmark is not None and (owners != benchmark).any():
             raise InputError(f"the table names other benchmarks than {benchmark}; give only one")
     else:
         wanted = list(known) if benchmark is None else [benchmark]
+        if len(wanted) > 1 and not table.empty:
+            in_use = models_in_use(database, name, target)
+            wanted = [model.benchmark for model in in_use]
         owners = np.tile(wanted, len(table))
-        if len(wanted) > 1:
+        if benchmark is None and len(known) > 1:
             rows = np.repeat(np.arange(len(table)), len(wanted))
             table, designs = (each.iloc[rows].reset_index(drop=True) for each in (table, designs))
             table.insert(0, BENCHMARK, owners)
@@ -61,7 +65,7 @@ def predict(
         return table.reindex(columns=[*table.columns, *ANSWER])
     answers = []
     names = [str(owner) for owner in pd.unique(owners)]
-    for model in models_in_use(database, name, target, names):
+    for model in in_use or models_in_use(database, name, target, names):
         domain = domain_of(facts, known[model.benchmark].needs, target)
         answers.append(_answer(database, model, domain, designs[owners == model.benchmark], remark))
     whole = pd.concat(answers).sort_index()

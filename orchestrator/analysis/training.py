@@ -122,7 +122,7 @@ def _note_staleness(database: Database, name: str, current: Sequence[ModelVersio
     stale = [
         model.benchmark
         for model in current
-        if tally[model.benchmark_id, "train", "ok"]
+        if tally[model.benchmark_id, plan.TRAIN, "ok"]
         > latest[model.benchmark_id, model.target].findings.get("successes", math.inf)
     ]
     if stale:
@@ -209,7 +209,7 @@ def _step(
         digest,
         training,
         holdout,
-        successes=int((runs[ROLE] == "train").sum()),
+        successes=int((runs[ROLE] == plan.TRAIN).sum()),
         former=former,
         after=earlier[-1].version if earlier else 0,
         insist=insist,

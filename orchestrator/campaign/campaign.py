@@ -14,9 +14,8 @@ from warpsweep.simulators.kinds import build_simulator
 from warpsweep.space import samplers
 from warpsweep.space.space import describe, no_design_error
 from warpsweep.space.units import Design
+from warpsweep.sql.plan import HOLDOUT, TRAIN
 from warpsweep.workers.job import Job
-
-TRAIN, HOLDOUT = "train", "holdout"
 
 
 class Campaign:

@@ -9,6 +9,8 @@ from warpsweep.space.presets import CLOCK_EXPONENTS, CLOCKS, KNOBS
 from warpsweep.space.space import Space
 from warpsweep.space.units import Design
 
+POWER_METRICS = {"power_w", "energy_j", "edp"}
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -51,7 +53,7 @@ class Facts:
         """To be shown wherever power is compared."""
         sizes = [name for name in self.named() if not KNOBS[name].reaches_power_model]
         sizes += [p.name for p in self.space if p.varies and _is_storage_option(p.option or "")]
-        if not sizes or not {"power_w", "energy_j"} & set(self.targets):
+        if not sizes or not POWER_METRICS & set(self.targets):
             return None
         return (
             f"the simulator's power model never sees {', '.join(sizes)} and does not scale "

@@ -53,10 +53,6 @@ def build_space(spec: CampaignSpec) -> Space:
     return space
 
 
-def preset_space(name: str) -> Space:
-    return Space([build_parameter(key, values) for key, values in _preset(name).items()])
-
-
 def baseline_of(spec: CampaignSpec, space: Space, base: Mapping[str, Value]) -> Design:
     """The campaign's own baseline, filled in with the values nearest to the base config's."""
     design = {parameter.name: parameter.nearest(base.get(parameter.name)) for parameter in space}

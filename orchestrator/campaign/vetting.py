@@ -1,6 +1,6 @@
 """Finds the mistakes in [goal] and [[optimize]] before hours are spent."""
 
-from warpsweep.campaign.facts import Facts
+from warpsweep.campaign.facts import POWER_METRICS, Facts
 from warpsweep.campaign.parameters import at
 from warpsweep.campaign.spec import CampaignSpec
 from warpsweep.errors import InputError, suggestion
@@ -14,6 +14,7 @@ def vet(spec: CampaignSpec, facts: Facts) -> None:
         if target not in facts.targets:
             advice = suggestion(target, facts.targets)
             raise InputError(f"goal.targets: {target!r} is not in training.targets; {advice}")
+    _require_power_for_goal(spec, facts)
     own = getattr(spec.simulator, "metrics", ())
     language = Language(facts, [*facts.targets, *own, *(_GPU_METRICS if facts.is_gpu else ())])
     benchmarks = [benchmark.name for benchmark in spec.benchmarks]
@@ -25,3 +26,15 @@ def vet(spec: CampaignSpec, facts: Facts) -> None:
                 language.conditions(text)
             for name in (name for name in question.benchmarks if name not in benchmarks):
                 raise InputError(f"there is no benchmark {name!r}; {suggestion(name, benchmarks)}")
+
+
+def _require_power_for_goal(spec: CampaignSpec, facts: Facts) -> None:
+    """A benchmark with no power would run on to its ceiling, and never meet the goal."""
+    powered = getattr(spec.simulator, "power", None)
+    if spec.goal and isinstance(powered, list):
+        without = [benchmark.name for benchmark in spec.benchmarks if benchmark.name not in powered]
+        if without and (aims := POWER_METRICS.intersection(spec.goal.targets or facts.targets[:1])):
+            raise InputError(
+                f"goal.targets: {without[0]} has no {min(aims)}; add it to simulator.power, "
+                "or aim at ips alone"
+            )

@@ -73,6 +73,7 @@ def predict(
     ] = None,
     output: Annotated[Format | None, typer.Option("--format", help="By default csv.")] = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Predict a table of designs, each with a 90% interval."""
@@ -85,7 +86,7 @@ def predict(
         designs = prediction.read_designs(database, name, table)
         answer = prediction.predict(database, name, designs, target, benchmark)
     prediction.warn_of_flags(answer)
-    write_table(answer, output or (None if path else "csv"), path)
+    write_table(answer, "json" if as_json else output or (None if path else "csv"), path)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from warpsweep.campaign.campaign import HOLDOUT, TRAIN, Campaign
+from warpsweep.campaign.campaign import Campaign
 from warpsweep.campaign.parameters import at
 from warpsweep.campaign.reading import read_campaign
 from warpsweep.campaign.spec import CampaignSpec
@@ -21,6 +21,7 @@ from warpsweep.space.space import Parameter, describe
 from warpsweep.space.units import Design
 from warpsweep.sql import campaigns, plan
 from warpsweep.sql.database import Database, exists
+from warpsweep.sql.plan import HOLDOUT, TRAIN
 from warpsweep.workers.attempt import verify
 from warpsweep.workers.job import HostError, Outcome, Result
 

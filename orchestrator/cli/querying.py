@@ -1,12 +1,11 @@
 """Commands that read results."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Name, Out, Output
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Out, Output
 from warpsweep.console import out, say, table
 from warpsweep.errors import InputError, suggestion
 from warpsweep.tables import write_rows
@@ -27,6 +26,7 @@ def query(
     ] = None,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Run read-only SQL, such as "SELECT L1D, max(ips) FROM results GROUP BY L1D"."""
@@ -46,7 +46,7 @@ def query(
         sql = known[example]
     statement = decode(sys.stdin.buffer.read()) if sql == "-" else str(sql)
     with Database(db) as database, read_only(database, statement) as (header, rows):
-        return write_rows(header, rows, output, _apart(path, database.path))
+        return write_rows(header, rows, "json" if as_json else output, path)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -65,6 +65,7 @@ def results(
     limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="The most rows.")] = None,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show a campaign's finished runs, filtered and sorted, with no SQL."""
@@ -73,7 +74,7 @@ def results(
 
     choice = finished.Choice(where or (), columns or (), sort or (), limit)
     with Database(db) as database, database.read() as connection:
-        write_rows(*finished.results(connection, name, choice), output, _apart(path, database.path))
+        write_rows(*finished.results(connection, name, choice), "json" if as_json else output, path)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -85,6 +86,7 @@ def diff(
     ] = False,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Give B's speed-up, power and energy against A's, by benchmark and as a geometric mean."""
@@ -93,18 +95,14 @@ def diff(
 
     with Database(db) as database:
         found = compare(database, first, second, predict)
-    write_rows(found.header, found.rows, output, _apart(path, database.path))
+    write_rows(found.header, found.rows, "json" if as_json else output, path)
     for note in found.notes:
         say(f"note: {note}")
 
 
 @app.command("list", rich_help_panel=PANEL)
-def list_(output: Output = None, path: Out = None, db: Db = DEFAULT_DB) -> None:
+def list_(
+    output: Output = None, path: Out = None, as_json: Json = False, db: Db = DEFAULT_DB
+) -> None:
     """List the campaigns in a database."""
-    query("SELECT * FROM campaigns ORDER BY created_at", None, output, path, db)
-
-
-def _apart(path: Path | None, database: Path | None) -> Path | None:
-    if path and database and path.exists() and path.samefile(database):
-        raise InputError(f"--out {path} is the database itself; name another file")
-    return path
+    query("SELECT * FROM campaigns ORDER BY created_at", None, output, path, as_json, db)

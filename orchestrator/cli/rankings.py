@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from warpsweep.analysis.ranking import Ranking
-from warpsweep.campaign.facts import Facts
+from warpsweep.campaign.facts import POWER_METRICS, Facts
 from warpsweep.console import out, say, table, warn
 from warpsweep.sql import campaigns
 from warpsweep.sql.database import Database
@@ -29,7 +29,7 @@ def warn_of_doubts(
             warn(f"{each}: {ranking.confounding}; add runs that vary them separately")
     with database.read() as connection:
         facts = Facts.from_json(campaigns.get(connection, name).facts)
-    if target in ("power_w", "energy_j") and (caveat := facts.power_caveat()):
+    if target in POWER_METRICS and (caveat := facts.power_caveat()):
         say(f"note: {caveat}")
 
 

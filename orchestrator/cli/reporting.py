@@ -40,7 +40,7 @@ def report(
     with Database(db) as database:
         with database.read() as connection:
             path = path or report_path(database, campaigns.get(connection, name))
-        require_file_name(path, database.path)
+        require_file_name(path)
         if train:
             fit_missing(Material.read(database, name))
         is_running = write_report(database, name, path)

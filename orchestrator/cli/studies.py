@@ -81,6 +81,7 @@ def learners(
     ] = None,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mean error, in percent, of the default model, SGBRT, Starchart, an ANN and an SVM."""
@@ -95,7 +96,11 @@ def learners(
     found = for_each(every, compare)
     if len(found) > 1 and "mean" not in found:
         found["mean"] = sum(found.values()) / len(found)  # type: ignore[assignment]
-    _write({benchmark: each.round(2) for benchmark, each in found.items()}, output, path)
+    _write(
+        {benchmark: each.round(2) for benchmark, each in found.items()},
+        "json" if as_json else output,
+        path,
+    )
 
 
 @study.command()
@@ -108,6 +113,7 @@ def curve(
     step: Annotated[int | None, typer.Option(min=1, help="Runs to add; usually 40.")] = None,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """The learning curve: trained on the first runs, tested on a quarter as many more."""
@@ -119,7 +125,11 @@ def curve(
     with Database(db) as database:
         every = samples(database, name, target_of(database, name, target), benchmarks or ())
     found = for_each(every, partial(errors.curve, learner=learner, start=start, step=step))
-    _write({benchmark: each.round(2) for benchmark, each in found.items()}, output, path)
+    _write(
+        {benchmark: each.round(2) for benchmark, each in found.items()},
+        "json" if as_json else output,
+        path,
+    )
 
 
 @study.command()
@@ -146,6 +156,7 @@ def case(
     workers: Workers = None,
     output: Output = None,
     path: Out = None,
+    as_json: Json = False,
     db: Db = DEFAULT_DB,
 ) -> None:
     """The gain from moving two parameters to their best values, alone and together."""
@@ -170,7 +181,7 @@ def case(
         with database.read() as connection:
             source = campaigns.get(connection, name).source if simulate else "predicted"
     shown = {b: each.round({"gain_pct": 2}).assign(source=source) for b, each in found.items()}
-    _write(shown, output, path)
+    _write(shown, "json" if as_json else output, path)
 
 
 def _write(tables: dict[str, "pd.DataFrame"], output: Format | None, path: Path | None) -> None:

@@ -140,9 +140,9 @@ class Fleet:
         host.is_hopeless = bool(survey.problem and not survey.disk_full)
         host.recheck_at = now + (RECHECK_S if survey.disk_full else RECHECK_USUALLY_S)
         self._was_ever_ready |= host.is_ready
-        return self._reattach(host, survey, now) if is_new else []
+        return self._reattach(host, survey) if is_new else []
 
-    def _reattach(self, host: Host, survey: Survey, now: float) -> list[Ending]:
+    def _reattach(self, host: Host, survey: Survey) -> list[Ending]:
         assert host.address
         # What is not in flight was stored or written off, and in either case is not wanted.
         if stale := [*survey.tokens - self._board.flights.keys(), *self._board.abandoned]:

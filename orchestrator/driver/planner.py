@@ -8,12 +8,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from warpsweep.campaign.campaign import HOLDOUT, TRAIN, Campaign
+from warpsweep.campaign.campaign import Campaign
 from warpsweep.space import occupancy
 from warpsweep.space.occupancy import Needs
 from warpsweep.space.units import Design
 from warpsweep.sql import campaigns, plan, results
 from warpsweep.sql.campaigns import StoredBenchmark
+from warpsweep.sql.plan import HOLDOUT, TRAIN
 from warpsweep.workers.job import Outcome
 
 BATCH = 2000

@@ -99,11 +99,11 @@ def shortfalls(connection: Connection, stored: StoredCampaign) -> list[str]:
         return []  # its runs are only a ceiling
     tally, found = plan.tally(connection, stored.id), []
     for benchmark in campaigns.benchmarks(connection, stored.id):
-        got, wanted = tally[benchmark.id, "train", "ok"], sampling["runs"]
+        got, wanted = tally[benchmark.id, plan.TRAIN, "ok"], sampling["runs"]
         if got < wanted:
             from warpsweep.driver.planner import too_many_failures  # `status` need not load it
 
-            gave_up = too_many_failures(tally[benchmark.id, "train", "failed"], wanted)
+            gave_up = too_many_failures(tally[benchmark.id, plan.TRAIN, "failed"], wanted)
             cause = "too many failed" if gave_up else "no other design is left that can run it"
             found.append(
                 f"{benchmark.name} has {got} of the {wanted} training runs asked for: {cause}"

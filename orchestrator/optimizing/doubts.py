@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from warpsweep.analysis.findings import confounding_warning
+from warpsweep.campaign.facts import POWER_METRICS
 from warpsweep.models.search.problem import Problem
 from warpsweep.models.search.proposals import INTERVAL
 from warpsweep.optimizing.entries import Entry
@@ -42,7 +43,7 @@ def of_designs(
 
 def of_power(inquiry: Inquiry, designs: Mapping[str, list[Entry]]) -> list[str]:
     facts = inquiry.facts
-    if not {"power_w", "energy_j", "edp"} & set(inquiry.names):
+    if not POWER_METRICS & set(inquiry.names):
         return []
     if inquiry.stored.source == "measured" or not (caveat := facts.power_caveat()):
         return []

@@ -56,9 +56,9 @@ class Inquiry:
         """All that the question names, other than parameters."""
         return [name for name in self.names if name not in self.facts.space.parameters]
 
-    def modelled(self, benchmark: str, names: Iterable[str] | None = None) -> list[str]:
-        """The metrics that need a model, for `names` or for the whole question."""
-        return self._resolve(benchmark, self.names if names is None else names)[0]
+    def modelled(self, benchmark: str) -> list[str]:
+        """The metrics that need a model."""
+        return self._resolve(benchmark, self.names)[0]
 
     def problem(
         self,

@@ -5,27 +5,25 @@ from concurrent.futures import Future
 from typing import Any
 
 import pandas as pd
-import typer
 from sqlalchemy import Connection
 
 from warpsweep.analysis.dataset import split
 from warpsweep.campaign.campaign import Campaign
 from warpsweep.clusters.access import require_usable
-from warpsweep.console import say
 from warpsweep.driver import session
 from warpsweep.driver.lease import Tenure
 from warpsweep.driver.ledger import Ledger
 from warpsweep.driver.loop import Controls
 from warpsweep.driver.planner import Planner
-from warpsweep.errors import InputError, WarpsweepError
+from warpsweep.errors import InputError, StoppedError, WarpsweepError
 from warpsweep.models import FEWEST_ROWS
 from warpsweep.optimizing.entries import Entry
 from warpsweep.optimizing.inquiry import Inquiry
 from warpsweep.sql import plan
 from warpsweep.sql.database import Database
+from warpsweep.sql.plan import PROPOSAL
 from warpsweep.steering import Steering
 from warpsweep.steering.advisor import AdviceError, Advisor
-from warpsweep.steering.course import PROPOSAL
 
 # However many slots there are, proposals are spread over this many rounds, to learn in between.
 FEWEST_ROUNDS = 4
@@ -65,8 +63,9 @@ def verify(
     if trials.failure:
         raise trials.failure
     if ended.state == "interrupted" or trials.was_stopped:
-        say("Stopped. The finished runs are kept, and the next --verify learns from them")
-        raise typer.Exit(130 if ended.state == "interrupted" else 1)
+        raise (StoppedError if ended.state == "interrupted" else WarpsweepError)(
+            "stopped early. The finished runs are kept, and the next --verify learns from them"
+        )
     return trials.proposed
 
 

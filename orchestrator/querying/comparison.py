@@ -140,7 +140,7 @@ def _predicted(database: Database, side: Side, extras: list[str]) -> Runs:
         )
     with database.read() as connection:
         names = [each.name for each in campaigns.benchmarks(connection, side.stored.id)]
-    table = pd.DataFrame([design | {"benchmark": name} for name in names])
+    table = pd.DataFrame([design | ({} if names[1:] else {"benchmark": names[0]})])
     runs: dict[str, dict[str, float | None]] = defaultdict(lambda: dict.fromkeys(_FIGURES))
     for target in (name for name in side.targets if name in (*_FIGURES, *extras)):
         answer = predict(database, side.stored.name, table, target)

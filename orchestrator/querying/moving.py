@@ -1,7 +1,6 @@
 """Exports a campaign whole, and merges one database's campaigns into another."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from sqlalchemy import Connection
 from warpsweep.campaign.facts import Facts
 from warpsweep.driver.lease import AlreadyRunningError, has_driver
 from warpsweep.errors import InputError
+from warpsweep.files import replacing
 from warpsweep.space.space import Space
 from warpsweep.sql import campaigns, plan, views
 from warpsweep.sql.campaigns import StoredCampaign
@@ -30,14 +30,10 @@ def export(database: Database, name: str, path: Path) -> Copied:
             "an export is a database, so name it like study.db; for a table, use "
             f"`warpsweep results NAME --columns all --out {path}`"
         )
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
+    with replacing(path) as partial:
         copied = merge(database, str(partial), [name])[name]
         with contextlib.closing(sqlite3.connect(partial)) as finished:
             finished.execute("PRAGMA journal_mode = DELETE")  # so that a read-only copy opens
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
     return copied
 
 

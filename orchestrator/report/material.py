@@ -116,11 +116,10 @@ def fit_missing(material: Material) -> bool:
     """True if any model was fitted. A campaign that is running is left to its own trainer."""
     if material.status["state"] == "running":
         return False
-    counts, done = material.status["benchmarks"], []
+    done = []
     for target in material.targets:
         modelled = {finding.model.benchmark for finding in material.findings_of(target)}
-        names = [b.name for b in material.benchmarks if b.name not in modelled]
-        if missing := [name for name in names if counts[name]["ok"]]:
+        if missing := [name for name in material.runs_with(target) if name not in modelled]:
             from warpsweep.analysis.training import train  # it takes a second to load
 
             say(f"Fitting {words.count(len(missing), 'missing model')} of {target}")

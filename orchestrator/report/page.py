@@ -28,7 +28,7 @@ _AMOUNT = re.compile(r"[<+-]?\d[\d,.]*(e[+-]\d+)?(\s\w{1,3}|[%\u00d7])?")
 
 def write_report(database: Database, name: str, path: Path) -> bool:
     """From the models as they are stored: nothing is trained. True if the campaign still runs."""
-    require_file_name(path, database.path)
+    require_file_name(path)
     material = Material.read(database, name)
     gc.freeze()  # figures make much garbage, and each collection would walk all that is loaded
     try:

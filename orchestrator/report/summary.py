@@ -56,7 +56,10 @@ def findings(material: Material, target: str) -> list[tuple[str, str]]:
         command = shlex.join(["warpsweep", "train", material.stored.name])
         advice = f"Nothing is ranked until `{command}` has fitted one, which takes enough runs."
         return [("No model yet", advice), ("Range", spread)]
+    covered = [finding.model.benchmark for finding in found]
+    scope = f"Only {words.listed(covered)}; the other benchmarks have no model of this."
     return [
+        *([("Scope", scope)] if len(covered) < len(material.benchmarks) else []),
         ("What matters", _matters(material, target, found)),
         ("What interacts", _interacts(found)),
         ("Little or no effect", _idle(found)),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from warpsweep.campaign.facts import Facts
+from warpsweep.campaign.facts import POWER_METRICS, Facts
 from warpsweep.console import cell, plain
 from warpsweep.space.presets import KNOBS
 
@@ -27,7 +27,7 @@ def metric_label(name: str) -> str:
 
 
 def rests_on_power(name: str) -> bool:
-    return name in ("power_w", "energy_j")
+    return name in POWER_METRICS
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -17,7 +17,8 @@ from warpsweep.optimizing.entries import whole_designs
 from warpsweep.space.units import Design
 from warpsweep.sql import campaigns, results, steering
 from warpsweep.sql.database import Database
-from warpsweep.steering.course import FIRST_FIT, HOLDOUT, PROPOSAL, TRAIN
+from warpsweep.sql.plan import HOLDOUT, PROPOSAL, TRAIN
+from warpsweep.steering.course import FIRST_FIT
 
 Run = Mapping[Any, Any]
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from typing import Any
 
+from warpsweep.analysis import sidecar
 from warpsweep.errors import WarpsweepError
 from warpsweep.sql.database import Database
 from warpsweep.sql.errors import StoreUnavailableError
@@ -22,9 +22,7 @@ class Advisor:
     """Runs `module.Adviser(database, **setup)`, whose methods take and return JSON."""
 
     def __init__(self, module: str, database: Database, **setup: Any) -> None:
-        # Through a pipe, since a command line would show the password to every user.
-        location = str(database.path or database.url.render_as_string(hide_password=False))
-        self._opening = json.dumps([module, location, setup]) + "\n"
+        self._opening = json.dumps([module, sidecar.location_of(database), setup]) + "\n"
         self._process: subprocess.Popen[str] | None = None
         self._courier = ThreadPoolExecutor(1)
         self._is_closed = False
@@ -42,7 +40,7 @@ class Advisor:
 
     def _exchange(self, request: str) -> Any:
         if self._process is None:
-            self._process, request = _start(), self._opening + request
+            self._process, request = sidecar.start(__name__), self._opening + request
         assert self._process.stdin
         assert self._process.stdout
         line = ""
@@ -61,18 +59,6 @@ class Advisor:
             process.kill()
             with contextlib.suppress(OSError):
                 process.communicate()
-
-
-def _start() -> "subprocess.Popen[str]":
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=None if os.environ.get("WARPSWEEP_DEBUG") else subprocess.DEVNULL,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-        text=True,
-        start_new_session=True,
-    )
 
 
 def _serve() -> None:

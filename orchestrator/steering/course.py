@@ -13,8 +13,8 @@ import numpy as np
 from warpsweep.campaign.sampling_spec import SamplingSpec
 from warpsweep.campaign.steering_spec import GoalSpec
 from warpsweep.space.space import Space
+from warpsweep.sql.plan import HOLDOUT, TRAIN
 
-TRAIN, HOLDOUT, PROPOSAL = "train", "holdout", "proposal"
 # A goal that cannot be met must not run for ever: with no other limit, this many training runs.
 DEFAULT_CEILING = 1000
 FIRST_FIT = 8
@@ -121,6 +121,7 @@ class Course:
         if training == math.inf:
             return None
         wanted = {TRAIN: math.ceil(training), HOLDOUT: self.holdout_wanted(training)}
+        wanted |= dict.fromkeys(self.dry, 0)
         needed = sum(max(n - self.counts[r, "ok"], self.unfinished(r)) for r, n in wanted.items())
         ended = sum(n for (_, state), n in self.counts.items() if state in ("ok", "failed"))
         under_way = self.unfinished(TRAIN) + self.unfinished(HOLDOUT)

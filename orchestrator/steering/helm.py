@@ -57,7 +57,8 @@ class Helm(Steering):
             counts["pending"] = round(runs)
         seconds = self._board.seconds_left(time.monotonic(), to_come)
         if seconds is not None and self._purse:
-            seconds = min(seconds, self._purse.seconds_left())
+            by_work = self._purse.work_left_s() / self._board.slots()
+            seconds = min(seconds, by_work, self._purse.seconds_left())
         is_known = seconds is not None and 0 <= seconds < math.inf
         return snapshot | {"counts": counts, "seconds_left": seconds if is_known else None}
 

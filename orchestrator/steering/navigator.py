@@ -16,8 +16,9 @@ from warpsweep.driver.lease import Tenure
 from warpsweep.driver.ledger import Ledger
 from warpsweep.driver.planner import Planner, too_many_failures
 from warpsweep.sql import plan, steering
+from warpsweep.sql.plan import HOLDOUT, TRAIN
 from warpsweep.steering.advisor import AdviceError, Advisor
-from warpsweep.steering.course import HOLDOUT, TRAIN, Course, designs_in
+from warpsweep.steering.course import Course, designs_in
 from warpsweep.steering.pacing import Claim, queue_depth, share_out
 
 # The queue is deep enough to last while advice takes this long.

@@ -10,7 +10,8 @@ from warpsweep.campaign.steering_spec import GoalSpec
 from warpsweep.space.space import Space
 from warpsweep.sql import campaigns, steering
 from warpsweep.sql.campaigns import StoredCampaign
-from warpsweep.steering.course import HOLDOUT, PROPOSAL, TRAIN, Course, designs_in
+from warpsweep.sql.plan import HOLDOUT, PROPOSAL, TRAIN
+from warpsweep.steering.course import Course, designs_in
 
 
 def outlook(

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from warpsweep.steering.course import HOLDOUT, TRAIN, Course
+from warpsweep.sql.plan import HOLDOUT, TRAIN
+from warpsweep.steering.course import Course
 
 
 @dataclass(frozen=True)

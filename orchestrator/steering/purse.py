@@ -30,6 +30,10 @@ class Purse:
     def seconds_left(self) -> float:
         return self.deadline.timestamp() - time.time() if self.deadline else math.inf
 
+    def work_left_s(self) -> float:
+        """Of the core-hours, for all slots together."""
+        return max(self._hours_s - self._seconds - sum(self._elapsed()), 0)
+
     def allowance(self) -> tuple[float, str]:
         """How many runs may start now, and the budget that says so."""
         if self._unread() and (time.monotonic() >= self._read_after or self._tightest()[0] < 1):

@@ -35,7 +35,8 @@ def sentences(outlook: Mapping[str, Any]) -> list[str]:
             hours and f"{hours:.3g} core-hours",
             wall and f"{duration(3600 * wall)} on the slots in use",
         ]
-        lines.append(f"Still needed: about {', '.join(filter(None, parts))}.")
+        aside = ", budget aside" if budget else ""
+        lines.append(f"Still needed{aside}: about {', '.join(filter(None, parts))}.")
     return lines
 
 

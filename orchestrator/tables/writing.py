@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import math
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, get_args
 
 from warpsweep import console
 from warpsweep.errors import InputError
+from warpsweep.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,20 +56,8 @@ def write_rows(
             raise InputError(f"{chosen} is not text; name a file for it with --out")
         sys.stdout.flush()
         return _WRITERS[chosen](header, plain, sys.stdout)
-    # A failure half-way must not leave half a table in place of a whole one.
-    in_place = path.exists() and not path.is_file()
-    partial = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            _WRITERS[chosen](header, plain, file)
-        if not in_place:
-            partial.replace(path.resolve())
-    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; check --out") from None
-    finally:
-        if not in_place and partial.exists():
-            partial.unlink()
-    return None
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        return _WRITERS[chosen](header, plain, file)
 
 
 def guarded(value: Any) -> Any:

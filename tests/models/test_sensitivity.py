@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 
 from warpsweep.models import (
+    Background,
     Domain,
     Factor,
     ModelInputError,
-    effect_curve,
     explain,
     fit,
-    response_surface,
 )
 
 
@@ -124,10 +123,10 @@ def test_impossible_requests_are_named(sample):
 
 
 def test_curves_follow_the_function_and_skip_infeasible_levels(model):
-    registers = effect_curve(model, "registers").set_index("value").predicted
+    registers = Background(model).curve("registers").set_index("value").predicted
     assert np.isnan(registers[4])
     assert registers[8:].is_monotonic_increasing
-    surface = response_surface(model, "policy", "core").set_index(["a", "b"]).predicted
+    surface = Background(model).surface("policy", "core").set_index(["a", "b"]).predicted
     assert len(surface) == 18
     assert (surface["slow"] < 0.95 * surface["fair"]).all()
 

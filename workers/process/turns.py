@@ -4,6 +4,7 @@ Hundreds of threads that share the interpreter would all finish late, with their
 meanwhile. In turn, the first slots are filled again while the last runs are still being read.
 """
 
+import random
 import threading
 import time
 from collections import deque
@@ -31,8 +32,8 @@ class Turns:
             with self._lock:
                 if time.monotonic() >= self._expires:
                     self._call_next()
-            # Between them, those who wait look once in each turn's time.
-            called.wait(min(self._longest_s * self.waiting(), 0.5))
+            # Between them, those who wait look twice in a turn's time, and not all at once.
+            called.wait(random.uniform(0, min(self._longest_s * self.waiting(), 0.5)))
 
     def end(self) -> None:
         with self._lock:

@@ -57,6 +57,12 @@ def samples(
         ]
 
 
+def with_values(chosen: Sequence[Sample]) -> list[Sample]:
+    if empty := [sample.benchmark for sample in chosen if sample.training.empty]:
+        say(f"note: left out {', '.join(empty)}: no training run has {chosen[0].target}")
+    return [sample for sample in chosen if not sample.training.empty]
+
+
 def for_each(chosen: Sequence[Sample], study: Callable[[Sample], Result]) -> dict[str, Result]:
     """By benchmark. One whose runs will not do is left out with a note, unless all are."""
     results, problems = {}, []

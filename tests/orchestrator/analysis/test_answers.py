@@ -94,4 +94,4 @@ def test_occupancy_is_guessed_where_no_kernel_is_known():
     model = models.fit(runs[:40], "ips", domain, validate=False)
     assert models.mean_error_pct(model.predict(runs[-60:]).predicted, runs.ips[-60:]) < 2.5
     # No run has four thousand registers, with which the kernel does not fit.
-    assert models.effect_curve(model, "cregs").predicted.isna().tolist() == [True] + [False] * 4
+    assert models.Background(model).curve("cregs").predicted.isna().tolist() == [True] + [False] * 4

@@ -101,4 +101,4 @@ def test_the_commands_print_each_format(plain, cli):
     assert pd.read_csv(io.StringIO(compared)).speedup.tolist() == pytest.approx([1.5] * 3)
     assert r"old      & imported & finished" in printed("list", "--format", "latex", *db)
     refused = cli("list", "--format", "csv", "--out", "warpsweep.db", code=2)
-    assert "database itself" in refused.stderr
+    assert "is a database" in refused.stderr

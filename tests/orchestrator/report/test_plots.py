@@ -98,7 +98,7 @@ def test_a_report_never_replaces_its_database_or_a_folder(material, tmp_path):
     database = material.database
     (tmp_path / "file").write_text("kept")
     refusals = {
-        database.path: "the database itself",
+        database.path: "is a database",
         tmp_path: "is a folder",
         tmp_path / "file/report.html": "cannot write",
     }

@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpsweep.campaign.parameters import preset_space
+from warpsweep.campaign.parameters import build_parameter
 from warpsweep.errors import InputError
 from warpsweep.importing.kernels import read_needs
 from warpsweep.simulators.recorded import RECORDINGS
 from warpsweep.space import samplers
 from warpsweep.space.occupancy import Core
-from warpsweep.space.presets import GTX480
+from warpsweep.space.presets import GTX480, PRESETS
 from warpsweep.space.space import Parameter, Space
 from warpsweep.space.units import to_number, to_seconds, to_text
 
-QIG = preset_space("qig")
+QIG = Space([build_parameter(name, values) for name, values in PRESETS["qig"].items()])
 SMALL = Space(
     [Parameter("a", (1, 2, 3, 4)), Parameter("b", (1, 2, 3)), Parameter("c", ("x", "y"))],
     ["b <= a or c == 'y'"],

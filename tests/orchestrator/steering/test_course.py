@@ -112,5 +112,11 @@ def test_the_time_left_prices_each_benchmarks_forecast_at_its_own_runs():
     helm._board, helm._navigator = board, SimpleNamespace(courses=courses)
     revised = helm.revise({"counts": {"pending": 1}, "seconds_left": 0.5})
     assert revised == {"counts": {"pending": 11}, "seconds_left": (1 + 10 * 100) / 2}
-    helm._purse = SimpleNamespace(runs_left=lambda: 2, seconds_left=lambda: 60)
+    helm._purse = SimpleNamespace(
+        runs_left=lambda: 2, seconds_left=lambda: 60, work_left_s=lambda: 500
+    )
     assert helm.revise({"counts": {}}) == {"counts": {"pending": 2}, "seconds_left": 60}
+    helm._purse.work_left_s = lambda: 50
+    assert helm.revise({"counts": {}})["seconds_left"] == 25
+    courses[2].dry.add("train")
+    assert courses[2].runs_needed() == 0
