@@ -1,7 +1,7 @@
 """What a model is told about a design space: its parameters and any known structure."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -132,6 +132,8 @@ class Domain:
     derived: tuple[Derived, ...] = ()
     scaling: Scaling | None = None
     feasible: Callable[[pd.DataFrame], NDArray[Any]] | None = None
+    # For a parameter, counters that fall where more of it helps. Those that the rows have are used.
+    gauges: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.factors:

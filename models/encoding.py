@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from warpsweep.models.domain import Domain, Floats, Scaling
 from warpsweep.models.errors import ModelInputError
+from warpsweep.models.gauges import Knots, relief
+
+_FLAT = [[0.0], [0.0]]
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,18 @@ class Column:
     category: str | None = None
     # A parameter that is declared to act mostly through a derived feature.
     minor: bool = False
+    # Makes this a second column of its parameter, which follows the fall of a counter.
+    counter: str | None = None
+    knots: Knots | None = None
+
+    @property
+    def handicap(self) -> int:
+        """Above zero, a learner expects little of this input; below zero, much."""
+        return -1 if self.knots and self.knots != _FLAT else int(self.minor)
 
     def encode(self, values: NDArray[Any]) -> Floats:
+        if self.knots:
+            return np.interp(replace(self, knots=None).encode(values), self.knots[0], self.knots[1])
         if self.category is not None:
             return np.asarray(values == self.category, dtype=float)
         if not self.log:
@@ -66,6 +79,36 @@ class Encoding:
         return replace(
             unscaled, centre=float(target.mean()), width=float(width), stops_at_zero=stops
         )
+
+    def gauged(self, designs: pd.DataFrame, counters: pd.DataFrame) -> "Encoding":
+        """With a further column for each counter that responds to its parameter.
+
+        The plain column of any parameter that has a counter then becomes minor.
+        """
+        further = [
+            replace(column, minor=True, counter=counter)
+            for column in self.columns
+            for counter in self.domain.gauges.get(column.source, ())
+            if self.structured and counter in counters and column.category is None
+        ]
+        gauged = {column.source for column in further}
+        plain = [replace(c, minor=True) if c.source in gauged else c for c in self.columns]
+        tried = replace(self, columns=(*plain, *further)).regauged(designs, counters)
+        return replace(self, columns=tuple(c for c in tried.columns if c.knots != _FLAT))
+
+    def regauged(self, designs: pd.DataFrame, counters: pd.DataFrame) -> "Encoding":
+        """The same columns, with their knots taken from these rows alone."""
+        if not any(column.counter for column in self.columns):
+            return self
+        derived = {feature.name for feature in self.domain.derived}
+        controls = self.inputs(designs)[:, [column.source in derived for column in self.columns]]
+
+        def anew(column: Column) -> Column:
+            position = replace(column, knots=None).encode(designs[column.source].to_numpy())
+            counts = counters[str(column.counter)].to_numpy()
+            return replace(column, knots=relief(position, counts, controls) or _FLAT)
+
+        return replace(self, columns=tuple(anew(c) if c.counter else c for c in self.columns))
 
     def inputs(self, designs: pd.DataFrame) -> Floats:
         sources = _sources(designs, self.domain, self.structured)

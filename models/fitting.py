@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
@@ -43,9 +44,17 @@ def fit(
         raise ModelInputError(f"{learner!r} is not a learner; use one of {', '.join(LEARNERS)}")
     seed %= 2**32
     designs, measured = training_rows(rows, target, domain)
+    counters = _counters(rows[rows[target].notna()], domain)
     encoding = Encoding.learn(designs, measured, domain, structured=learner not in PUBLISHED)
-    minor = np.array([column.minor for column in encoding.columns])
-    examples = Examples(encoding.inputs(designs), encoding.target(designs, measured), minor)
+    encoding = encoding.gauged(designs, counters)
+    examples = _examples(encoding, designs, measured)
+
+    def blind_to(held_out: NDArray[np.intp]) -> Examples:
+        """Not even the counters of held-out rows may help to predict them."""
+        kept = np.delete(np.arange(len(designs)), held_out)
+        others = encoding.regauged(designs.iloc[kept], counters.reindex(kept))
+        return examples if others is encoding else _examples(others, designs, measured)
+
     names = ["gp", "xgboost"] if learner == "auto" else [learner]
     folds = Folds.of(designs, seed)
     settings: dict[str, Any] = {"asked": learner, "seed": seed, "stable_folds": folds.stable}
@@ -57,7 +66,7 @@ def fit(
     # The matrices are small, so more threads only contend with the simulators and each other.
     with threadpool_limits(1, user_api="blas"):
         if validate:
-            checked = cross_validate(names, examples, folds, seed, start.replicas if start else ())
+            checked = cross_validate(names, blind_to, folds, seed, start.replicas if start else ())
             weights, reach, replicas = checked.weights, checked.reach, checked.replicas
 
             def error_of(predicted: Floats) -> float:
@@ -125,13 +134,25 @@ def training_rows(rows: pd.DataFrame, target: str, domain: Domain) -> tuple[pd.D
     return designs, measured
 
 
+def _counters(rows: pd.DataFrame, domain: Domain) -> pd.DataFrame:
+    """The domain's counters that every row has, indexed from zero."""
+    names = [name for group in domain.gauges.values() for name in group if name in rows]
+    counts = {n: pd.to_numeric(rows[n], errors="coerce").to_numpy(dtype=float) for n in names}
+    return pd.DataFrame({n: c for n, c in counts.items() if (np.isfinite(c) & (c >= 0)).all()})
+
+
+def _examples(encoding: Encoding, designs: pd.DataFrame, measured: Floats) -> Examples:
+    handicap = np.array([column.handicap for column in encoding.columns], dtype=float)
+    return Examples(encoding.inputs(designs), encoding.target(designs, measured), handicap)
+
+
 def _continues(
     previous: Surrogate, target: str, encoding: Encoding, settings: dict[str, Any]
 ) -> bool:
     """Whether `previous` has the same columns and held out the same designs."""
 
     def layout(of: Encoding) -> list[object]:
-        return [of.log_target, *((c.source, c.category, c.log) for c in of.columns)]
+        return [of.log_target, *((c.source, c.category, c.log, c.counter) for c in of.columns)]
 
     return (
         settings["stable_folds"]

@@ -1,5 +1,6 @@
 """Cross-validation: weighs learners, measures the error and calibrates the intervals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,32 +72,41 @@ def train(
 
 
 def cross_validate(
-    names: list[str], examples: Examples, folds: Folds, seed: int, starts: tuple[Blend, ...]
+    names: list[str],
+    blind_to: Callable[[NDArray[np.intp]], Examples],
+    folds: Folds,
+    seed: int,
+    starts: tuple[Blend, ...],
 ) -> Validation:
-    """Every fold is tuned apart. `starts` are earlier replicas that held out the same designs."""
+    """Every fold is tuned apart. `starts` are earlier replicas that held out the same designs.
+
+    `blind_to` gives all the rows, encoded with nothing that was learnt from those named.
+    """
     parts = folds.held_out()
+    views = [blind_to(part) for part in parts]
+    tests = [view.take(part) for view, part in zip(views, parts, strict=True)]
     fitted = [
         train(
             names,
-            examples.take(np.delete(np.arange(len(examples)), part)),
+            view.take(np.delete(np.arange(len(view)), part)),
             seed,
             starts[fold] if fold < len(starts) else None,
         )
-        for fold, part in enumerate(parts)
+        for fold, (view, part) in enumerate(zip(views, parts, strict=True))
     ]
     rows = np.concatenate(parts)
     by_learner = {
         name: np.concatenate(
-            [m[name].predict(examples.x[part]) for m, part in zip(fitted, parts, strict=True)]
+            [m[name].predict(test.x) for m, test in zip(fitted, tests, strict=True)]
         )
         for name in names
     }
-    truth = examples.y[rows]
+    truth = np.concatenate([test.y for test in tests])
     weights = _weigh(by_learner, truth)
     replicas = tuple(Blend({name: m[name] for name in weights}, weights) for m in fitted)
     predicted = _blend_unseen(by_learner, truth)
     spread = np.concatenate(
-        [replica.spread(examples.x[part]) for replica, part in zip(replicas, parts, strict=True)]
+        [replica.spread(test.x) for replica, test in zip(replicas, tests, strict=True)]
     )
     reach = _conformal_quantile(np.abs(truth - predicted) / spread)
     if np.any(spread != 1):

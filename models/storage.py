@@ -17,7 +17,8 @@ from warpsweep.models.learners.blend import REGRESSORS, Blend
 from warpsweep.models.surrogate import Surrogate
 
 # Raise this, and keep reading the older ones, when stored numbers change their meaning.
-FORMAT = 1
+# Format 2 added the columns' knots.
+FORMAT = 2
 _SURROGATE_FIELDS = ("target", "rows", "settings", "cv_error_pct", "sampled", "reach")
 _ENCODING_FIELDS = ("structured", "log_target", "centre", "width", "stops_at_zero")
 

@@ -14,17 +14,17 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Examples:
-    """Inputs from 0 to 1, a target of about unit variance, and which inputs are minor."""
+    """Inputs from 0 to 1, a target of about unit variance, and how much each input is doubted."""
 
     x: Floats
     y: Floats
-    minor: NDArray[np.bool_]
+    handicap: Floats
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: NDArray[Any]) -> "Examples":
-        return Examples(self.x[rows], self.y[rows], self.minor)
+        return Examples(self.x[rows], self.y[rows], self.handicap)
 
     def at_most(self, count: int, seed: int) -> "Examples":
         if len(self) <= count:

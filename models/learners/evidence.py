@@ -74,7 +74,7 @@ class Evidence:
     def cost(self) -> float:
         """The negative log posterior, with what it costs to call rows outliers."""
         outliers = TAIL / 2 * (np.log(self.inflation) + 1 / self.inflation).sum()
-        return float(self.misfit() + prior_cost(self.kernel, self.examples.minor)[0] + outliers)
+        return float(self.misfit() + prior_cost(self.kernel, self.examples.handicap)[0] + outliers)
 
     def unexplained(self) -> float:
         """The share of the target's variance that leave-one-out predictions miss."""
@@ -111,7 +111,7 @@ class Evidence:
 
         def objective(point: Floats) -> tuple[float, Floats]:
             trial = at(point)
-            cost, by_prior = prior_cost(trial.kernel, self.examples.minor, sparsity)
+            cost, by_prior = prior_cost(trial.kernel, self.examples.handicap, sparsity)
             return trial.misfit() + cost, (trial.gradient() + by_prior) * units.vector
 
         best = minimize(
@@ -135,8 +135,8 @@ class Evidence:
         return current
 
     def only(self, inputs: NDArray[np.bool_]) -> "Evidence":
-        x, y, minor = self.examples.x, self.examples.y, self.examples.minor
-        narrow = Examples(x[:, inputs], y, minor[inputs])
+        x, y, handicap = self.examples.x, self.examples.y, self.examples.handicap
+        narrow = Examples(x[:, inputs], y, handicap[inputs])
         return Evidence(self.kernel.only(inputs), narrow, self.inflation)
 
     def useful_inputs(self) -> NDArray[np.bool_]:

@@ -30,13 +30,13 @@ NOISELESS = -6.5
 
 
 def _searched(start: Start, examples: Examples) -> Evidence:
-    first = Evidence(start.kernel(examples.minor), examples, np.ones(len(examples)))
+    first = Evidence(start.kernel(examples.handicap), examples, np.ones(len(examples)))
     return _refined(first.tuned(20, start.sparsity))
 
 
 def _refined(rough: Evidence) -> Evidence:
     examples, inflation = rough.examples, rough.discounting_outliers().inflation
-    kernel = revived(rough.kernel, examples.minor)
+    kernel = revived(rough.kernel, examples.handicap)
     return Evidence(kernel, examples, inflation).tuned(35).discounting_outliers()
 
 
@@ -59,7 +59,7 @@ class GaussianProcess(Regressor):
 
     def refit(self, examples: Examples, seed: int) -> Self:
         few = examples.at_most(MOST_TUNING_ROWS, seed)
-        per_input = PLAIN.kernel(few.minor).per_input
+        per_input = PLAIN.kernel(few.handicap).per_input
         per_input[:, self.used] = self.kernel.per_input
         rough = Evidence(Kernel.of(per_input, self.kernel.shared), few, np.ones(len(few)))
         return self._finish(_refined(rough), examples, seed)
@@ -75,7 +75,7 @@ class GaussianProcess(Regressor):
             evidence = min(evidence, smooth.tuned(40), key=Evidence.cost)
         if len(evidence.examples) < len(examples):
             many = examples.at_most(MOST_ROWS, seed)
-            narrow = Examples(many.x[:, used], many.y, many.minor[used])
+            narrow = Examples(many.x[:, used], many.y, many.handicap[used])
             evidence = Evidence(evidence.kernel, narrow, np.ones(len(many)))
         evidence = evidence.discounting_outliers()
         x, y = evidence.examples.x, evidence.examples.y
@@ -92,7 +92,7 @@ class GaussianProcess(Regressor):
 
     @cached_property
     def _cholesky(self) -> Floats:
-        examples = Examples(self.x, self.y, np.zeros(self.x.shape[1], dtype=bool))
+        examples = Examples(self.x, self.y, np.zeros(self.x.shape[1]))
         return Evidence(self.kernel, examples, self.inflation).cholesky
 
     def _blocks(self, x: Floats, size: int) -> Iterator[tuple[slice, Floats]]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from warpsweep.models.domain import Floats
@@ -12,7 +11,7 @@ from warpsweep.models.learners.kernel import Kernel
 # An input costs nothing below this log strength, and SPARSITY nats for each unit above it.
 FREE_STRENGTH = -8.0
 SPARSITY = 0.6
-MINOR_HANDICAP = 3.0
+HANDICAP_STEP = 3.0
 # Normal priors: on the input bends and the noise slopes, then on Kernel.shared.
 INPUT_SPREADS = np.array([[2.0], [0.5]])
 SHARED_MEANS = np.array([0.0, -5.0, 0.0])
@@ -28,9 +27,9 @@ class Start:
     noise: float
     sparsity: float
 
-    def kernel(self, minor: NDArray[np.bool_]) -> Kernel:
-        per_input = np.zeros((4, len(minor)))
-        per_input[0], per_input[1] = self.relevance - MINOR_HANDICAP * minor, self.slope_variance
+    def kernel(self, handicap: Floats) -> Kernel:
+        per_input = np.zeros((4, len(handicap)))
+        per_input[0], per_input[1] = self.relevance - HANDICAP_STEP * handicap, self.slope_variance
         return Kernel.of(per_input, np.array([0.0, self.noise, 0.0]))
 
 
@@ -41,10 +40,10 @@ PLAIN = Start(relevance=-4, slope_variance=-4, noise=-3, sparsity=SPARSITY)
 RUGGED = Start(relevance=1.5, slope_variance=-5, noise=-6, sparsity=0.15)
 
 
-def revived(kernel: Kernel, minor: NDArray[np.bool_]) -> Kernel:
+def revived(kernel: Kernel, handicap: Floats) -> Kernel:
     """Faded inputs get another chance: where they lie, the gradient is too flat to return."""
     per_input = kernel.per_input.copy()
-    per_input[:2] = np.maximum(per_input[:2], -5.0 - minor)
+    per_input[:2] = np.maximum(per_input[:2], -5.0 - handicap)
     return Kernel.of(per_input, kernel.shared)
 
 
@@ -58,11 +57,11 @@ def smoothed(kernel: Kernel) -> Kernel:
 
 
 def prior_cost(
-    kernel: Kernel, minor: NDArray[np.bool_], sparsity: float = SPARSITY
+    kernel: Kernel, handicap: Floats, sparsity: float = SPARSITY
 ) -> tuple[float, Floats]:
     """The negative log prior and its gradient."""
     strength = np.logaddexp(*kernel.per_input[:2])
-    excess = (strength - FREE_STRENGTH + MINOR_HANDICAP * minor) / 2
+    excess = (strength - FREE_STRENGTH + HANDICAP_STEP * handicap) / 2
     shapes = kernel.per_input[2:] / INPUT_SPREADS
     shared = (kernel.shared - SHARED_MEANS) / SHARED_SPREADS
     cost = 2 * sparsity * np.logaddexp(0, excess).sum() + ((shapes**2).sum() + shared @ shared) / 2

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from warpsweep.campaign.facts import Facts
 from warpsweep.models import Derived, Domain, Factor, Scaling
 from warpsweep.space.occupancy import UNLIMITED, Core, Needs
+from warpsweep.space.presets import CACHE_COUNTERS
 from warpsweep.space.units import Design
 
 _LIMITS = ("blocks", "threads", "registers", "shared_bytes")
@@ -41,6 +42,7 @@ def domain_of(facts: Facts, needs: Sequence[Needs], target: str) -> Domain:
         if scaling and {*scaling[0]} <= names
         else None,
         feasible=feasible,
+        gauges={name: CACHE_COUNTERS[name] for name in facts.named() if name in CACHE_COUNTERS},
     )
 
 

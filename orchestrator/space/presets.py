@@ -41,6 +41,17 @@ KNOBS = {
 }
 
 CLOCKS = ("cfrq", "infrq", "L2frq", "dmfrq")
+# The counters that show where a larger cache helps: it misses less, or less often has no free line.
+CACHE_COUNTERS = {
+    name: (f"{prefix}_misses", f"{prefix}_reservation_fails")
+    for name, prefix in {
+        "L1D": "l1d",
+        "L1I": "l1i",
+        "L1tex": "l1t",
+        "L1con": "l1c",
+        "L2": "l2",
+    }.items()
+}
 # Multiplying every clock by k multiplies these metrics by k to this power.
 CLOCK_EXPONENTS = {"ips": 1, "time_s": -1, "cycles": 0, "ipc": 0}
 

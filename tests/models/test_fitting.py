@@ -83,7 +83,7 @@ def test_gradient_matches_finite_differences(smooth):
         return Evidence(Kernel(vector, smooth), examples, inflation).cost()
 
     exact = Evidence(Kernel(point, smooth), examples, inflation).gradient()
-    exact += prior_cost(Kernel(point), examples.minor)[1]
+    exact += prior_cost(Kernel(point), examples.handicap)[1]
     numeric = [(cost(point + step) - cost(point - step)) / 2e-6 for step in 1e-6 * np.eye(15)]
     assert exact == pytest.approx(numeric, abs=1e-4)
 
