@@ -164,8 +164,13 @@ def _describe(view: dict[str, Any]) -> str:
     lines = [
         f"{view['name']} is up at {view['address']} (pid {view['pid']})",
         f"Certificates: {view['certificates']}",
-        table(["host", "slots", "running"], [list(w.values()) for w in view["workers"]]),
     ]
+    if view["workers"]:
+        rows = sorted(list(worker.values()) for worker in view["workers"])
+        lines.append(table(["host", "slots", "running"], rows))
+    else:
+        join = f"warpsweep cluster join {view['address']} --certificates DIR"
+        lines.append(f"No worker has joined. To lend a machine, run `{join}` there")
     if view["missing"]:
         lines.append(f"Not joined: {', '.join(view['missing'])}; {view['log']} says why")
     return "\n".join(lines)

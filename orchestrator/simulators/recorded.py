@@ -18,10 +18,12 @@ from warpsweep.workers.job import Job, Outcome
 from warpsweep.workers.text import to_number
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
+# Their runs can be asked for, but a sampler that drew from them would not be uniform.
+_NOT_RANDOM = ("one-at-a-time.csv", "plackett-burman.csv", "adaptive.csv")
 
 
 class RecordedSimulator(Simulator):
-    """A recording is a table, or a folder: runs.csv, and maybe one-at-a-time.csv, kernels.csv."""
+    """A recording is a table, or a folder with runs.csv, and maybe kernels.csv and more runs."""
 
     source = "replayed"
 
@@ -35,8 +37,8 @@ class RecordedSimulator(Simulator):
         self._pools: dict[str, list[Design]] = {}
         self._needs: dict[str, list[dict[str, Any]]] = {}
         self._read_runs(self._sampled)
-        if (place / "one-at-a-time.csv").is_file():
-            self._read_runs(place / "one-at-a-time.csv")
+        for path in filter(Path.is_file, (place / name for name in _NOT_RANDOM)):
+            self._read_runs(path)
         if (place / "kernels.csv").is_file():
             self._needs = read_needs(place / "kernels.csv", self._rows, notes=[])
         self._digest = digest(place)
