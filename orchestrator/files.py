@@ -10,7 +10,10 @@ from warpsweep.errors import InputError
 _SQLITE = b"SQLite format 3\0"
 
 
-def require_no_database(path: Path) -> None:
+def require_expendable(path: Path) -> None:
+    """A slip of the hand must not put an output in the place of a campaign or its results."""
+    if path.suffix.lower() == ".toml" and path.exists():
+        raise InputError(f"{path} looks like a campaign file, and would be lost; name another file")
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -21,7 +24,7 @@ def require_no_database(path: Path) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives the file to write, which takes the place of `path` if no error is raised."""
-    require_no_database(path)
+    require_expendable(path)
     target = path.resolve()
     partial = target.with_name(f".warpsweep-{os.getpid()}.partial")
     try:

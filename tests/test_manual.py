@@ -167,6 +167,10 @@ def test_the_examples_in_help_are_valid(cli):
     assert "warpsweep cluster down lab" in cli("cluster", "down", "--help").stdout
 
 
-def test_a_shell_completes_commands(cli):
+def test_a_shell_completes_commands_and_campaigns(cli, desk):
     cli.env |= {"_WARPSWEEP_COMPLETE": "complete_bash", "COMP_WORDS": "w res", "COMP_CWORD": "1"}
     assert cli().stdout.split() == ["resume", "results"]
+    cli.env |= {"COMP_WORDS": "w status g", "COMP_CWORD": "2"}
+    assert cli().stdout.split() == []
+    shutil.copy(desk / "warpsweep.db", cli.folder)
+    assert cli().stdout.split() == ["gtx480"]

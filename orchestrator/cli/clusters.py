@@ -16,7 +16,7 @@ app = typer.Typer(help="Keep a cluster up apart from any driver.", no_args_is_he
 
 Which = Annotated[
     str | None,
-    typer.Argument(metavar="[WHICH]", help="A cluster's name, or the file that started it."),
+    typer.Argument(metavar="WHICH", help="A cluster's name, or the file that started it."),
 ]
 JOIN_WAIT_S = 20
 
@@ -25,7 +25,7 @@ JOIN_WAIT_S = 20
 def up(
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="A file with a cluster section; by default, local."),
+        typer.Argument(metavar="FILE", help="A file with a cluster section; by default, local."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="Instead of the name in the file.")] = None,
     workers: Workers = None,

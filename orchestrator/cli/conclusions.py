@@ -116,7 +116,7 @@ def _announce(done: Sequence[Trained], prefix: str = "") -> None:
         elif result.warning:
             warn(prefix + result.warning)
     for first, *rest in alike.values():
-        more = f" (and {len(rest)} more like it)" if rest else ""
+        more = f" (likewise {len(rest)} more models)" if rest else ""
         say(f"note: {_why_skipped(first)}{more}")
 
 

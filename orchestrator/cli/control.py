@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, campaign_names
 from warpsweep.console import duration, out, out_json, say, size, table
 from warpsweep.errors import InputError, suggestion
 
@@ -21,7 +21,10 @@ COUNTS = ("planned", "ok", "failed", "running", "pending")
 @app.command(rich_help_panel=PANEL)
 def status(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A campaign; by default, list all.")
+        str | None,
+        typer.Argument(
+            metavar="NAME", help="A campaign; by default, list all.", autocompletion=campaign_names
+        ),
     ] = None,
     json: Json = False,
     watch: Annotated[bool, typer.Option("--watch", help="Repeat until its driver ends.")] = False,

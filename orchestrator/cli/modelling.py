@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Out
+from warpsweep.cli.options import DEFAULT_DB, Db, Json, Name, Out, campaign_names
 from warpsweep.console import out, out_json
 from warpsweep.errors import InputError
 from warpsweep.tables import Format, write_table
@@ -25,7 +25,10 @@ Benchmarks = Annotated[
 
 @app.command(rich_help_panel=PANEL)
 def train(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A campaign.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="NAME", help="A campaign.", autocompletion=campaign_names),
+    ] = None,
     every: Annotated[
         bool, typer.Option("--all", help="Every campaign, printing only what changed; for cron.")
     ] = False,

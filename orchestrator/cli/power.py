@@ -147,7 +147,7 @@ def best(
     table: Table,
     apps: Annotated[
         str | None,
-        typer.Argument(metavar="[APPS]", help="Counters and times, whose power is predicted."),
+        typer.Argument(metavar="APPS", help="Counters and times, whose power is predicted."),
     ] = None,
     by_kernel: ByKernel = False,
     target: Target = None,

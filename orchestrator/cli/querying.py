@@ -19,7 +19,7 @@ _SIDE = "A campaign, NAME:L1D=32,cfrq=800, NAME:baseline, or a run's id."
 @app.command(rich_help_panel=PANEL)
 def query(
     sql: Annotated[
-        str | None, typer.Argument(metavar="[SQL]", help="One SELECT statement; - reads stdin.")
+        str | None, typer.Argument(metavar="SQL", help="One SELECT statement; - reads stdin.")
     ] = None,
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run an example instead; `list` names them.")

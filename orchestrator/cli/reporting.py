@@ -54,7 +54,7 @@ def plot(
     name: Name,
     figures: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FIGURE]...", help="Names or their first words; by default all."),
+        typer.Argument(metavar="FIGURE", help="Names or their first words; by default all."),
     ] = None,
     folder: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for the files.")

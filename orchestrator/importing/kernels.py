@@ -1,5 +1,6 @@
 """A table of what each benchmark's kernels need of a core."""
 
+import difflib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,10 @@ def read_needs(
     for row, name in enumerate(owner.spread(columns.names(sheet, owner))):
         if benchmark := name if name in benchmarks else spelled.get(name.casefold()):
             needs.setdefault(benchmark, []).append({key: cells[key][row] for key in cells})
+        elif close := difflib.get_close_matches(name.casefold(), spelled, n=1, cutoff=0.85):
+            notes.append(
+                f"{path}: a kernel of {name} is left out; did you mean {spelled[close[0]]}?"
+            )
     missing = ", ".join([name for name in dict.fromkeys(benchmarks) if name not in needs][:5])
     if not needs:
         raise InputError(

@@ -4,13 +4,13 @@ import contextlib
 from pathlib import Path
 
 from warpsweep.errors import InputError
-from warpsweep.files import replacing, require_no_database
+from warpsweep.files import replacing, require_expendable
 
 
 def require_file_name(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'report.html'}")
-    require_no_database(path)
+    require_expendable(path)
 
 
 def write_whole(path: Path, content: bytes) -> None:

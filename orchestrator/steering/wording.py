@@ -44,7 +44,9 @@ def grid(outlook: Mapping[str, Any]) -> tuple[list[str], list[list[object]]]:
     header = ["benchmark", "training runs", "holdout runs", "runs needed"]
     rows: list[list[object]] = []
     for name, benchmark in outlook["benchmarks"].items():
-        counts = (benchmark[key] for key in ("training_runs", "holdout_runs", "runs_needed"))
+        counts = [benchmark[key] for key in ("training_runs", "holdout_runs", "runs_needed")]
+        if benchmark["goal_met"] is False and not counts[-1]:  # it needs more than it may have
+            counts[-1] = None
         rows.append([name, *counts, *(_standing(benchmark) if outlook["goal"] else ())])
     return header + (["error at last check", "goal"] if outlook["goal"] else []), rows
 

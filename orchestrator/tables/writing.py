@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, get_args
 
 from warpsweep import console
 from warpsweep.errors import InputError
-from warpsweep.files import replacing
+from warpsweep.files import replacing, require_expendable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +47,8 @@ def write_table(
 def write_rows(
     header: Sequence[str], rows: Rows, output: Format | None = None, path: Path | None = None
 ) -> None:
+    if path:
+        require_expendable(path)
     chosen = output or (_SUFFIXES.get(path.suffix[1:].lower()) if path else "table")
     if chosen is None:
         raise InputError(f"the name {path} does not tell the format; add --format")

@@ -29,6 +29,7 @@ def test_answers_about_power_cover_the_benchmarks_that_have_it(cli):
     assert "Only k; the other benchmarks" in (cli.folder / "r.html").read_text()
     refused = cli("predict", "sweep", "d.csv", "--out", "warpsweep.db", "--json", code=2)
     assert "is a database" in refused.stderr
+    assert "campaign file" in cli("list", "--out", "sweep.toml", "--json", code=2).stderr
 
 
 def test_a_goal_that_a_benchmark_can_never_meet_is_refused(cli):
