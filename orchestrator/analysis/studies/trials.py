@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from warpsweep.analysis.dataset import successful_runs
+from warpsweep.campaign.fields import Section
 from warpsweep.campaign.sampling_spec import SamplingSpec
+from warpsweep.campaign.spec import CampaignSpec
 from warpsweep.clusters.access import require_usable
 from warpsweep.driver import session
 from warpsweep.errors import InputError, WarpsweepError
@@ -40,6 +42,10 @@ class Trials:
             "name": f"{self.name}-{label}",
             "sampling": SamplingSpec(method="list", points=points),
             "benchmarks": [b for b in main.spec.benchmarks if b.name in benchmarks],
+            "simulator": _narrowed(main.spec, benchmarks),
+            "goal": None,
+            "budget": None,
+            "optimize": [],
             "training": main.spec.training.model_copy(update={"report": None}),
             # Extreme designs are the likeliest to fail, and that is a result.
             "driver": main.spec.driver.model_copy(update={"halt_after": 0, "on_end": None}),
@@ -58,6 +64,13 @@ class Trials:
                 benchmark.name: successful_runs(connection, benchmark.id)
                 for benchmark in campaigns.benchmarks(connection, stored.id)
             }
+
+
+def _narrowed(spec: CampaignSpec, benchmarks: Sequence[str]) -> Section:
+    """The simulator's section, naming no other benchmarks than these."""
+    if isinstance(powered := getattr(spec.simulator, "power", None), list):
+        return spec.simulator.model_copy(update={"power": [b for b in powered if b in benchmarks]})
+    return spec.simulator
 
 
 def measured(designs: pd.DataFrame, runs: pd.DataFrame, target: str) -> "pd.Series[float]":

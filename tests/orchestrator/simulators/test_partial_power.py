@@ -35,3 +35,10 @@ def test_answers_about_power_cover_the_benchmarks_that_have_it(cli):
 def test_a_goal_that_a_benchmark_can_never_meet_is_refused(cli):
     file = write(cli, '[goal]\nerror_pct = 3\ntargets = ["power_w"]')
     assert "plain has no power_w" in cli("run", file, code=2).stderr
+
+
+def test_validating_one_benchmark_leaves_the_power_budget_and_questions_of_the_rest(cli):
+    file = write(cli, '[budget]\nruns = 16\n[[optimize]]\nbenchmarks = ["k"]\nmaximize = "ips"')
+    cli("run", file, "--no-train")
+    assert list(cli.json("validate", "sweep", "--benchmark", "plain")) == ["plain"]
+    assert "steering" not in cli.json("status", "sweep-one-at-a-time")
