@@ -13,6 +13,7 @@ from warpsweep.space.presets import GTX480, PRESETS
 from warpsweep.space.space import Parameter, Space
 
 RECORDING = Path(__file__).parents[1] / "orchestrator" / "recordings" / "gtx480"
+STUDY = RECORDING.with_name("gtx480-study")
 
 
 def successful_runs() -> dict[str, pd.DataFrame]:
@@ -22,8 +23,10 @@ def successful_runs() -> dict[str, pd.DataFrame]:
 
 
 @cache
-def declared_domain(benchmark: str, target: str, with_kernels: bool = True) -> Domain:
+def declared_domain(
+    benchmark: str, target: str, with_kernels: bool = True, recording: Path = RECORDING
+) -> Domain:
     space = Space([Parameter(name, tuple(values)) for name, values in PRESETS["qig"].items()])
     facts = Facts(space, [target], is_gpu=True, core=Core.of(space, GTX480))
-    kernels = pd.read_csv(RECORDING / "kernels.csv").query("benchmark == @benchmark")
+    kernels = pd.read_csv(recording / "kernels.csv").query("benchmark == @benchmark")
     return domain_of(facts, kernels.to_dict("records") if with_kernels else [], target)
