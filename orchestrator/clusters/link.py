@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 POLL_S = 0.5
-LINGER_S, MOST_LINGER_S = 0.012, 0.05
+LINGER_S, MOST_LINGER_S = 0.025, 0.1
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,14 @@ class Link:
         self._thread.join()
         self._loop.close()
 
-    def events(self, wait_s: float) -> Iterator[Event]:
+    def events(self, wait_s: float, expects_more: Callable[[], bool]) -> Iterator[Event]:
         with contextlib.suppress(queue.Empty):
             yield self._events.get(timeout=wait_s)
             # Runs that end together are stored together, which costs far less for each.
             until = time.monotonic() + MOST_LINGER_S
             while True:
-                yield self._events.get(timeout=LINGER_S if time.monotonic() < until else 0)
+                is_early = expects_more() and time.monotonic() < until
+                yield self._events.get(timeout=LINGER_S if is_early else 0)
 
     def submit(self, address: str, orders: list[Order]) -> None:
         """Start attempts, or collect those that the worker has already."""

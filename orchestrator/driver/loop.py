@@ -89,7 +89,7 @@ class Loop:
         return ("halted", "\n".join(reasons)) if reasons else ("finished", None)
 
     def _listen(self, wait_s: float) -> None:
-        events = self._link.events(wait_s)
+        events = self._link.events(wait_s, expects_more=lambda: bool(self._board.flights))
         self._store([e for event in events for e in self._fleet.handle(event, time.monotonic())])
 
     def _store(self, endings: list[Ending]) -> None:

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from warpsweep.campaign.campaign import Campaign
 from warpsweep.campaign.parameters import build_parameter
+from warpsweep.campaign.reading import read_campaign
 from warpsweep.errors import InputError
 from warpsweep.importing.kernels import read_needs
 from warpsweep.simulators.recorded import RECORDINGS
@@ -96,6 +98,18 @@ def test_one_at_a_time_takes_each_parameter_to_its_ends():
 def test_a_constraint_is_parsed_and_checked(text, complaint):
     with pytest.raises(InputError, match=complaint):
         Space(list(SMALL), [text]).require_some_design()
+
+
+def test_the_study_replays_from_its_random_designs(tmp_path):
+    (file := tmp_path / "study.toml").write_text(
+        'name = "s"\nsimulator = { kind = "recorded", recording = "gtx480-study" }\n'
+        'space.preset = "qig"\nsampling.runs = 5\nbenchmarks = [{ name = "kmeans" }]'
+    )
+    campaign = Campaign(read_campaign(file))
+    assert len(pool := campaign.simulator.pool("kmeans")) == 60
+    assert campaign.baseline not in pool
+    metrics = campaign.simulator.job("kmeans", campaign.baseline).settings["metrics"]
+    assert ("l1t_misses" in metrics, "power_w" in metrics) == (True, False)
 
 
 def test_the_occupancy_rule_is_exact_on_every_recorded_run():
