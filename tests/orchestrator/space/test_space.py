@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from warpsweep.campaign.campaign import Campaign
 from warpsweep.campaign.parameters import build_parameter
 from warpsweep.campaign.reading import read_campaign
+from warpsweep.campaign.spec import ParameterSpec
 from warpsweep.errors import InputError
 from warpsweep.importing.kernels import read_needs
 from warpsweep.simulators.recorded import RECORDINGS
@@ -18,7 +19,9 @@ from warpsweep.space.presets import GTX480, PRESETS
 from warpsweep.space.space import Parameter, Space
 from warpsweep.space.units import to_number, to_seconds, to_text
 
-QIG = Space([build_parameter(name, values) for name, values in PRESETS["qig"].items()])
+QIG = Space(
+    [build_parameter(name, ParameterSpec(values=values)) for name, values in PRESETS["qig"].items()]
+)
 SMALL = Space(
     [Parameter("a", (1, 2, 3, 4)), Parameter("b", (1, 2, 3)), Parameter("c", ("x", "y"))],
     ["b <= a or c == 'y'"],
