@@ -8,8 +8,8 @@ import pandas as pd
 from gtx480 import STUDY, declared_domain
 
 from warpsweep import models
+from warpsweep.models.learners.blend import PUBLISHED
 
-PUBLISHED = ("sgbrt", "starchart", "ann", "svm")
 SIZES = (10, 20, 40)
 SHUFFLES = 3
 TEST_ROWS = 20
