@@ -1,6 +1,7 @@
 """Fits a surrogate to a table of runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -188,6 +189,10 @@ def fit(
     weights = prior_weights(encoding, len(whole), len(designs)) if is_auto else {learner: 1.0}
     folds = Folds.of(designs[domain.names].iloc[whole], seed)
     settings: dict[str, Any] = {"asked": learner, "seed": seed, "stable_folds": folds.stable}
+    # With this many rows, a fold's Gaussian process has as many as one takes, and serves as it is.
+    if is_full := validate and len(whole) > 2 * MOST_ROWS:
+        encoding = split(folds.held_out()[0])[0].encoding or encoding
+        examples = encoded(encoding)
     start = previous if previous and _continues(previous, target, encoding, settings) else None
     error, reach = None, usual_reach(weights, validated=False)
     replicas: tuple[Blend, ...] = ()
@@ -206,8 +211,6 @@ def fit(
         weights = {name: weight for name, weight in weights.items() if weight}
         # A fold has already searched on as many rows as a search takes.
         searched = replicas[0] if replicas and len(whole) > MOST_SEARCH_ROWS else None
-        # Its Gaussian process may also have as many as one takes, and then it serves as it is.
-        is_full = len(whole) > 2 * MOST_ROWS and not any(c.counter for c in encoding.columns)
         reused = searched.members if searched and is_full else {}
         kept = {name: member for name, member in reused.items() if name == "gp"}
         names = [name for name in weights if name not in kept]
@@ -221,6 +224,16 @@ def fit(
     sampled = {f.name: (v if f.categorical else v[[0, -1]]).tolist() for f, v in seen.items()}
     model = Blend(members, weights)
     return Surrogate(target, count, settings, error, sampled, reach, encoding, model, replicas)
+
+
+def relearnt(surrogate: Surrogate, rows: pd.DataFrame) -> Surrogate:
+    """The same blend from other rows, tuned as its first replica was: without the first fold."""
+    encoding, seed, tuned = surrogate.encoding, surrogate.settings["seed"], surrogate.replicas[0]
+    designs, measured = training_rows(rows, surrogate.target, surrogate.domain)
+    x, y = encoding.inputs(designs), encoding.target(designs, measured)
+    examples = Examples(x, y, np.zeros(x.shape[1]))
+    members = {name: member.relearn(examples, seed) for name, member in tuned.members.items()}
+    return replace(surrogate, model=Blend(members, tuned.weights))
 
 
 def _counters(rows: pd.DataFrame, domain: Domain) -> dict[str, Floats]:

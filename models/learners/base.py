@@ -69,6 +69,10 @@ class Regressor(ABC):
         """Fit to other rows of the same columns, starting from this fit where that helps."""
         return self.fit(examples, seed)
 
+    def relearn(self, examples: Examples, seed: int) -> Self:
+        """Fit to other rows of the same columns, with no tuning that this fit has done."""
+        return self.fit(examples, seed)
+
     def spread(self, x: Floats) -> Floats | None:
         """The standard deviation of each prediction, where the learner has one."""
         return None

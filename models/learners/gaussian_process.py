@@ -71,6 +71,9 @@ class GaussianProcess(Regressor):
         rough = Evidence(Kernel.of(per_input, self.kernel.shared), few, np.ones(len(few)))
         return self._finish(_refined(rough), examples, seed)
 
+    def relearn(self, examples: Examples, seed: int) -> Self:
+        return self._given(self.kernel, self.used, examples, seed)
+
     @classmethod
     def _finish(cls, evidence: Evidence, examples: Examples, seed: int) -> Self:
         if evidence.unexplained() > POOR_FIT:
@@ -81,9 +84,13 @@ class GaussianProcess(Regressor):
             smooth = replace(evidence, kernel=smoothed(evidence.kernel))
             evidence = min(evidence, smooth.tuned(40), key=Evidence.cost)
         if len(evidence.examples) < len(examples):
-            many = examples.at_most(MOST_ROWS, seed).only(used)
-            evidence = Evidence(evidence.kernel, many, np.ones(len(many)))
+            return cls._given(evidence.kernel, used, examples, seed)
         return cls.of(evidence.discounting_outliers(), used)
+
+    @classmethod
+    def _given(cls, kernel: Kernel, used: NDArray[np.bool_], examples: Examples, seed: int) -> Self:
+        many = examples.at_most(MOST_ROWS, seed).only(used)
+        return cls.of(Evidence(kernel, many, np.ones(len(many))).discounting_outliers(), used)
 
     @classmethod
     def of(cls, evidence: Evidence, used: NDArray[np.bool_]) -> Self:

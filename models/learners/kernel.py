@@ -212,10 +212,8 @@ class Evidence:
 
     @cached_property
     def precision(self) -> Floats:
-        lower, _ = scipy.linalg.lapack.dpotri(self.cholesky, lower=True)
-        full = np.asarray(lower + lower.T, order="C")
-        full[np.diag_indices_from(full)] /= 2
-        return full
+        """The lower triangle of the covariance's inverse."""
+        return np.asarray(scipy.linalg.lapack.dpotri(self.cholesky, lower=True)[0])
 
     def misfit(self) -> float:
         """The negative log likelihood, with the Jacobian of the target's warp."""
@@ -235,7 +233,9 @@ class Evidence:
     def gradient(self) -> Floats:
         kernel, (warped, by_bend), (matern, slope) = self.kernel, self.inputs, self.matern
         # Twice the derivative of the misfit by each entry of the covariance.
-        pull = self.precision - np.outer(self.weights, self.weights)
+        pull = np.asarray(self.precision + self.precision.T, order="C")
+        np.fill_diagonal(pull, np.diag(self.precision))
+        pull -= np.outer(self.weights, self.weights)
         by_noise = np.diag(pull) * self.noise / 2
         by_amplitude = np.vdot(pull, matern) / 2
         via_trend = pull @ warped * kernel.slope_variances
@@ -280,10 +280,10 @@ class Evidence:
         """Expectation-maximisation steps towards Student-t noise."""
         current = self
         for _ in range(OUTLIER_ROUNDS):
-            noise = current.noise
-            surprise = 1 + noise * (current.weights**2 - np.diag(current.precision))
+            surprise = 1 + current.noise * (current.weights**2 - np.diag(current.precision))
             inflation = (TAIL + current.inflation * surprise) / (TAIL + 1)
             current = Evidence(self.kernel, self.examples, inflation)
+            vars(current).update(inputs=self.inputs, matern=self.matern)  # only the noise changes
         return current
 
     def only(self, inputs: NDArray[np.bool_]) -> "Evidence":

@@ -19,7 +19,8 @@ from warpsweep.campaign.facts import Facts
 from warpsweep.models import one_thread
 from warpsweep.models.bottleneck.priors import ProgramPrior
 from warpsweep.models.domain import Domain, ModelInputError
-from warpsweep.models.fitting import fit
+from warpsweep.models.fitting import fit, relearnt
+from warpsweep.models.learners.gaussian_process import MOST_ROWS, MOST_TUNING_ROWS
 from warpsweep.models.metrics import mean_error_pct, misses_pct
 from warpsweep.models.selection import Folds, tested
 from warpsweep.models.sensitivity.confounding import confounded, with_confounding
@@ -300,25 +301,34 @@ def learning_curve(
     error_pct: float,
     short: pd.DataFrame,
 ) -> list[dict[str, Any]]:
-    """Fresh fits to parts of the rows, tested on the holdout or else on the other rows.
+    """Fits to parts of the rows, tested on the holdout or else on the other rows.
 
     The parts are the first rows only where a sampler drew them, since a table may be sorted.
     """
     if len(short):  # Fits to whole runs alone would be of another model.
         return [{"rows": len(training), "error_pct": error_pct}]
-    if holdout.empty or training[SAMPLER].isin(("imported", "grid")).any():
-        training = training.sample(frac=1, random_state=0)
     target, domain, learner = surrogate.target, surrogate.domain, surrogate.settings["asked"]
-    points = []
+    rows, points = len(training), []
+    is_shuffled = holdout.empty or training[SAMPLER].isin(("imported", "grid")).any()
+    # Tuning sees a fixed number of rows, so the larger parts share that of a fold's model.
+    is_tuned = rows > MOST_ROWS and learner in ("auto", "gp")
+    if is_tuned and holdout.empty:
+        fold = Folds.of(domain.read(training), surrogate.settings["seed"]).held_out()[0]
+        holdout = training.iloc[fold].sample(frac=1, random_state=0)
+        training = training.drop(holdout.index)
+    training = training.sample(frac=1, random_state=0) if is_shuffled else training
     for fraction in CURVE_FRACTIONS:
-        size = round(fraction * min(len(training), 2 * MOST_CURVE_ROWS))
+        size = round(fraction * min(rows, 2 * MOST_CURVE_ROWS))
         if size < FEWEST_CURVE_ROWS:
             continue
         test = (training[size:] if holdout.empty else holdout)[:MOST_CURVE_TESTS]
         try:
-            model = fit(training[:size], target, domain, learner=learner, validate=False)
+            if is_tuned and size >= MOST_TUNING_ROWS:
+                model = relearnt(surrogate, training[:size])
+            else:
+                model = fit(training[:size], target, domain, learner=learner, validate=False)
         except ModelInputError:  # the first rows may all have one value
             continue
         error = mean_error_pct(model.mean(domain.read(test)), test[target])
         points.append({"rows": size, "error_pct": error, "importance": rough_importance(model)})
-    return [*points, {"rows": len(training), "error_pct": error_pct}]
+    return [*points, {"rows": rows, "error_pct": error_pct}]
