@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from warpsweep import Study
 from warpsweep.campaign.space.presets import PRESETS
 from warpsweep.sql import attempts
 from warpsweep.sql.database import Database
-from warpsweep.sql.schema import run_result
+from warpsweep.sql.schema import metadata, run_result
 from warpsweep.workers.adapters import reread
 
 LOG = Path(__file__).parents[1] / "tests/workers/logs/backprop-ok.log.gz"
@@ -62,6 +62,16 @@ def designs(runs: int, benchmarks: int) -> pd.DataFrame:
     )
 
 
+def repeat_launches(connection: Connection, keys: list[str]) -> None:
+    """Give each later run the rows that storing one of the first runs' launches made."""
+    (table,) = (each for name, each in metadata.tables.items() if name.startswith("kernel_"))
+    columns = [bindparam("new", type_=c.type) if c.name == "run_key" else c for c in table.c]
+    source = select(*columns).where(table.c.run_key == bindparam("first"))
+    pairs = [{"new": key, "first": keys[n % DISTINCT_RUNS]} for n, key in enumerate(keys)]
+    if later := pairs[DISTINCT_RUNS:]:
+        connection.execute(table.insert().from_select(list(table.c), source), later)
+
+
 def write(location: str, runs: int, launches: int = 50, benchmarks: int = 10) -> None:
     real = reread("gpgpusim", LOG)
     pool = [launches_like(real.launches, launches) for _ in range(DISTINCT_RUNS)]
@@ -74,10 +84,12 @@ def write(location: str, runs: int, launches: int = 50, benchmarks: int = 10) ->
         connection.execute(delete(run_result))
         for start in range(0, len(rows), DISTINCT_RUNS):
             results = [
-                {**row, "metrics": varied_figures(real.metrics) | row["metrics"], "launches": own}
+                {**row, "metrics": varied_figures(real.metrics) | row["metrics"]}
+                | ({} if start else {"launches": own})
                 for row, own in zip(rows[start : start + DISTINCT_RUNS], pool, strict=False)
             ]
             attempts.store_results(connection, results)
+        repeat_launches(connection, [row["run_key"] for row in rows])
 
 
 if __name__ == "__main__":
