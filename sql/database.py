@@ -46,7 +46,7 @@ class Database:
 
     A file of an earlier release is read through an upgraded copy, so that its release can still
     open it. The first write upgrades the file itself, as `create` does; with `borrowed`, nothing
-    does. `mode` gives that of a new file.
+    does. A server's database has no copy, and only `create` upgrades it. `mode` is a new file's.
     """
 
     def __init__(
@@ -208,12 +208,12 @@ class Database:
         return found
 
     def _migrate(self, found: str | None, create: bool, is_kept: bool) -> None:
-        if is_kept and not self.path:
+        is_copied = is_kept or not create
+        if found and is_copied and not self.path:
             raise StoreInputError(
                 f"{self} is from an earlier warpsweep, which could not open it once upgraded; "
-                "have its owner export the campaign, or upgrade it with `warpsweep init --tables`"
+                "when all its users have this version, have its owner run `warpsweep init --tables`"
             )
-        is_copied = is_kept or not create
         if self.path and is_copied:
             if not is_kept:
                 logger.log(_PROGRESS, _READING_COPY, self)
@@ -360,7 +360,7 @@ def _upgrade_shared(connection: Connection, database: str) -> None:
     if not is_owner:
         raise StoreDeniedError(
             f"{database} is from an earlier warpsweep, and only the role {owner}, which owns its "
-            f"tables, can upgrade it; have {owner} run `warpsweep status` on it with this version"
+            f"tables, can upgrade it; have {owner} run `warpsweep init --tables` on it"
         )
     before = set(inspect(connection).get_table_names())
     _run_migrations(connection)

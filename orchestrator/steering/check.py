@@ -129,8 +129,8 @@ def _draft(spec: CampaignSpec, location: str | None, origin: str, workers: int |
         is_there = bool(location and exists(location))
         if not (location and is_there):
             location = f"{stack.enter_context(tempfile.TemporaryDirectory())}/scratch.db"
-        is_file = is_there and "://" not in location  # an earlier release's stays as it is
-        database = stack.enter_context(open_database(location, create=True, borrowed=is_file))
+        # A database of an earlier release stays as it is.
+        database = stack.enter_context(open_database(location, create=True, borrowed=is_there))
         campaign = prepare(spec, origin, database)
         with database.write() as connection:
             enrolled = preflight.enroll(connection, campaign)

@@ -7,15 +7,18 @@ from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+import psycopg
 import pytest
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, NullPool, create_engine
 
+from tests.support import stand_in
 from warpsweep import InputError, Study
 from warpsweep.results.campaign import this_process
 from warpsweep.sql import schema
 from warpsweep.sql.schema import REVISION
+from warpsweep.steering.launch import create_tables
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -51,10 +54,16 @@ def install(packed, location, folder, change=lambda old: None):
                 writing.exec_driver_sql(f"SELECT setval('{table.name}_id_seq', 1000000)")
 
 
+def upgrade_server(location):
+    if "://" in location:
+        create_tables(location)
+
+
 @pytest.mark.parametrize("packed", sorted(RELEASED.glob("*.db.gz")), ids=lambda path: path.name)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_it_opens_whole_predicts_the_same_and_runs_nothing_again(db_location, tmp_path, packed):
     install(packed, db_location, tmp_path)
+    upgrade_server(db_location)
     study, expected = Study(db_location), pd.read_csv(str(packed).replace(".db.gz", ".csv"))
     assert study.status("kept").ok == 36
     runs = study.query(
@@ -87,6 +96,7 @@ def test_counters_are_the_same_once_they_are_packed(db_location, tmp_path):
         old.executemany("INSERT INTO kernel_launch VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     install(RELEASED / "0002.db.gz", db_location, tmp_path, add_counters)
+    upgrade_server(db_location)
     study = Study(db_location)
     assert json.loads(study.query("SELECT metrics FROM results ORDER BY run").metrics[0]) == metrics
     found = study.query("SELECT kernel, cycles, a, same, b FROM kernels ORDER BY launch")
@@ -119,6 +129,17 @@ def test_only_a_write_upgrades_a_file(tmp_path):
         assert new.execute(query).fetchall() == [("renamed", 36, REVISION)]
 
 
+def test_a_read_leaves_a_server_of_an_earlier_release_as_it_is(postgres, tmp_path):
+    install(RELEASED / "0002.db.gz", url := postgres.new_database(), tmp_path)
+    for read in (Study.status, Study.results):
+        with pytest.raises(InputError, match="init --tables"):
+            read(Study(url), "kept")
+    with pytest.raises(InputError, match="init --tables"):
+        Study(url).dry_run(stand_in.campaign_file(tmp_path))
+    with psycopg.connect(url) as old:
+        assert old.execute("TABLE alembic_version").fetchall() == [("0002",)]
+
+
 def test_nothing_is_upgraded_under_a_driver_of_an_earlier_release(db_location, tmp_path):
     def take_lease(old):
         me = this_process()
@@ -130,7 +151,7 @@ def test_nothing_is_upgraded_under_a_driver_of_an_earlier_release(db_location, t
 
     install(RELEASED / "0001.db.gz", db_location, tmp_path, take_lease)
     with pytest.raises(InputError, match="an earlier warpsweep is running kept"):
-        Study(db_location).rename("kept", "renamed")
+        create_tables(db_location)
 
 
 def test_dram_counts_that_the_first_release_stored_as_0_are_emptied(tmp_path):

@@ -146,11 +146,11 @@ def test_only_the_owner_upgrades_and_everybody_keeps_their_grants(postgres, capl
         config.attributes["connection"].exec_driver_sql("CREATE VIEW results AS TABLE planned_run")
     engine.dispose()
     ana = postgres.new_role(url, "ana")
-    with pytest.raises(StoreDeniedError, match="have lab run `warpsweep status`"):
-        Database(ana)
+    with pytest.raises(StoreDeniedError, match="have lab run `warpsweep init --tables`"):
+        Database(ana, create=True)
     with psycopg.connect(ana) as notebook:
         notebook.execute("TABLE results")
-        (owner := threading.Thread(target=lambda: Database(url).close())).start()
+        (owner := threading.Thread(target=lambda: Database(url, create=True).close())).start()
         wait_until(lambda: "waiting to upgrade" in caplog.text and "role ana" in caplog.text, 30)
     owner.join()
     add_campaign(ana, "first", "size")
