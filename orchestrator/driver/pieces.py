@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from warpsweep.driver.campaign import Campaign
+from warpsweep.simulators.kinds import simulator_class
 from warpsweep.sql import attempts, kernels, pieces, plan
 from warpsweep.sql.campaigns import StoredBenchmark
 from warpsweep.sql.plan import PIECE, PlannedRun
@@ -45,7 +46,7 @@ class Splitter:
             reason = f"piece {variants[failed[0]]['piece']} of {len(variants)}: "
             result = stored[0] | {"reason": reason + stored[0]["reason"]}
         else:
-            result = _joined(connection, stored)
+            result = _joined(connection, self._campaign.spec.simulator.kind, stored)
         attempts.store_results(connection, [result | {"run_key": run.run_key}])
         pieces.forget(connection, failed or list(variants))
         return True
@@ -59,11 +60,9 @@ class Splitter:
         return self._variants[run.run_key]
 
 
-def _joined(connection: Connection, stored: list[dict[str, Any]]) -> dict[str, Any]:
-    from warpsweep.workers.accelsim.totals import joined
-
+def _joined(connection: Connection, kind: str, stored: list[dict[str, Any]]) -> dict[str, Any]:
     rows = (row for piece in stored for row in kernels.launches(connection, piece["run_key"]))
-    metrics, launches = joined([piece["metrics"] for piece in stored], rows)
+    metrics, launches = simulator_class(kind).joined([piece["metrics"] for piece in stored], rows)
     needs = {str(need): need for piece in stored for need in piece["needs"]}
     return stored[0] | {
         "metrics": metrics,

@@ -1,8 +1,9 @@
 """The driver's side of each kind of simulator: from a design to a named, runnable job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from warpsweep.campaign.space.occupancy import Core
 from warpsweep.campaign.variant import Variant
@@ -15,6 +16,8 @@ from warpsweep.workers.process.monitor import Progress
 
 TRIAL_CYCLES = 3000
 
+Metrics = dict[str, float]
+Row = dict[str, Any]
 # Runs a job on this machine, and also says how far it got.
 TrialRun = Callable[[Job], tuple[Result, Progress | None]]
 
@@ -95,6 +98,11 @@ class Simulator(ABC):
     def pieces(self, benchmark: str, design: Design) -> int:
         """How many pieces a run is split into, or 0. `variant_job` describes each."""
         return 0
+
+    @staticmethod
+    def joined(pieces: Sequence[Metrics], launches: Iterable[Row]) -> tuple[Metrics, list[Row]]:
+        """A run's metrics and launches, from those of its pieces."""
+        raise NotImplementedError
 
     def advice(self) -> list[str]:
         """What `check` says would make runs faster on this machine."""

@@ -21,7 +21,7 @@ from warpsweep.simulators.gpgpusim.section import GpgpusimSection
 from warpsweep.simulators.gpgpusim.simulator import GpgpusimSimulator
 from warpsweep.simulators.naming import Naming
 from warpsweep.simulators.workload import Workload
-from warpsweep.workers.accelsim import index
+from warpsweep.workers.accelsim import index, totals
 from warpsweep.workers.accelsim.index import ALL, SAMPLED, SPLIT, Selection, Trace
 from warpsweep.workers.job import Job, Outcome, Result
 
@@ -42,6 +42,8 @@ class _Traced:
 
 
 class AccelsimSimulator(GpgpusimSimulator):
+    joined = staticmethod(totals.joined)
+
     def __init__(
         self, campaign: CampaignSpec, spec: GpgpusimSection, space: Space, naming: Naming
     ) -> None:
