@@ -50,6 +50,11 @@ class AccelsimSimulator(GpgpusimSimulator):
         self._traced: dict[str, _Traced] = {}
         super().__init__(campaign, spec, space, naming)
         for name, traced in self._traced.items():
+            if campaign.sampling.short and self.shortening(name):
+                self.notes.append(
+                    f'{name} also gets five whole runs or more; launches = "sampled", in place '
+                    "of short = true, needs none"
+                )
             if (mode := traced.selection.mode) == ALL:
                 continue
             if Outcome.LIMIT in self.usable:

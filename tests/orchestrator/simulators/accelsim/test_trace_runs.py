@@ -107,6 +107,7 @@ def test_each_way_to_run_has_a_name_of_its_own(write):
 
 def test_short_runs_of_a_trace_are_samples(write):
     campaign = Campaign(read_campaign(write(launches=LOOP, sampling="runs = 6\nshort = true")))
+    assert any("five whole runs" in note for note in campaign.simulator.notes)
     job = campaign.job("b", {"L2": 8}, {"own": campaign.variants.shortening["b"]})
     assert execute(job, Path(campaign.spec.folder)).metrics["simulated_pct"] < 20
 
