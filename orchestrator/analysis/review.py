@@ -25,7 +25,7 @@ from warpsweep.common.units import Design, Value, to_text
 from warpsweep.driver.prices import change_prices
 from warpsweep.models.surrogate import Surrogate
 from warpsweep.results.campaign import facts_of
-from warpsweep.results.filters import Name, Vocabulary, read_filter
+from warpsweep.results.filters import read_settings
 from warpsweep.results.reader import chosen_benchmarks, read_runs
 from warpsweep.sql import campaigns, model_versions
 from warpsweep.sql.campaigns import StoredBenchmark
@@ -219,15 +219,10 @@ def review(
 def _priced_design(database: Database, name: str, at: str | None) -> tuple[Facts, Pricing, Design]:
     """Read the design that was asked for, and say what its price leaves out."""
     with database.read() as connection:
-        facts, settings = facts_of(campaigns.get(connection, name)), {}
+        facts = facts_of(campaigns.get(connection, name))
     if facts.pricing is None:
         raise no_prices_error(name)
-    for clause in read_filter(at, Vocabulary(name, map(Name.of, facts.space))) if at else ():
-        plain = clause.comparison
-        if not plain or plain.sign != "=" or len(plain.values) > 1:
-            clause.term()  # This names an unknown parameter, which is the likelier mistake.
-            raise InputError(f"{at!r} is not a design; give values, as in L1D=32,cfrq=800")
-        settings[plain.name.text] = to_text(*plain.values)
+    settings = {n: to_text(v) for n, v in read_settings(at or "", name, facts.space).items()}
     given = {*settings, *facts.reference_design}
     if missing := [p.name for p in facts.space if p.varies and p.name not in given]:
         raise InputError(f"{name} has no baseline; give {', '.join(missing)} with --at")

@@ -284,6 +284,19 @@ def read_filter(text: str, vocabulary: Vocabulary) -> list[Clause]:
     return [Clause(part, vocabulary, _comparison(part, vocabulary)) for part in parts]
 
 
+def read_settings(text: str, owner: str, parameters: Iterable[Parameter]) -> dict[str, float | str]:
+    """Values of parameters, as in L1D=32,cfrq=0.8GHz. They need not be among the space's."""
+    settings = {}
+    for clause in read_filter(text, Vocabulary(owner, map(Name.of, parameters))) if text else ():
+        if not (plain := clause.comparison) or plain.sign != "=" or plain.values[1:]:
+            clause.term()  # This names an unknown parameter, which is the likelier mistake.
+            raise InputError(
+                f"{text!r} is not a design; give each parameter one value, as in L1D=32,cfrq=800"
+            )
+        settings[plain.name.text] = plain.values[0]
+    return settings
+
+
 def read_term(text: str, vocabulary: Vocabulary) -> Term:
     """A name that is no identifier stands alone, or in backquotes."""
     _require_short(text)

@@ -109,13 +109,6 @@ class Columns:
             return Field(name, "metric")
         return Formula(name, derived.formula, {n: self._metric(n) for n in derived.inputs})
 
-    def conditions(self, text: str) -> list[Condition]:
-        """A filter that has nothing but plain comparisons, as the database's conditions."""
-        conditions, others = self.read([text])
-        for term in others:
-            raise InputError(f"{term.text!r} gives no plain value; write it like L1D=16")
-        return conditions
-
     def read(self, texts: Iterable[str]) -> tuple[list[Condition], list[Term]]:
         """Filters as the conditions that the database tests, and the expressions that are left."""
         conditions, terms = [], []

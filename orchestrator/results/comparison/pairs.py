@@ -23,7 +23,8 @@ from warpsweep.results.comparison.suite import (
     suite_runs,
     usual_config,
 )
-from warpsweep.results.queries import Columns, name_of
+from warpsweep.results.filters import read_settings
+from warpsweep.results.queries import Columns
 from warpsweep.sql import campaigns, results
 from warpsweep.sql.campaigns import Source, StoredCampaign
 from warpsweep.sql.database import Database
@@ -84,14 +85,7 @@ def _settings(side: Side, text: str) -> dict[str, Any]:
         settings, text = side.usual, rest
     elif first in side.columns.values.get(CONFIG, ()):
         settings, text = {CONFIG: first}, rest
-    for condition in side.columns.conditions(text) if text else ():
-        name = name_of(condition.column)
-        if name not in side.columns.parameters or condition.sign != "=" or condition.values[1:]:
-            raise InputError(
-                f"{text!r} is not a design; give each parameter one value, as in L1D=32,cfrq=800"
-            )
-        settings[name] = condition.values[0]
-    return settings
+    return settings | read_settings(text, side.stored.name, facts_of(side.stored).space)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from warpsweep.common.text import cell
 from warpsweep.common.units import Design
 from warpsweep.results.campaign import declared_metrics, facts_of, import_of
 from warpsweep.results.comparison.means import Codes, Floats
-from warpsweep.results.filters import match
+from warpsweep.results.filters import read_settings
 from warpsweep.results.queries import chosen_rows
 from warpsweep.results.reader import OUTCOME, RUN, STATE, chosen_benchmarks, metric_names, read_runs
 from warpsweep.sql import campaigns
@@ -302,14 +302,12 @@ def _axis(name: str, facts: Facts, against: str | None) -> tuple[Parameter | Non
         found = [(p, v) for p in candidates for v in p.values if fold(cell(v)) == typed]
         if len(found) == 1:
             return found[0]
-    word, sign, raw = (part.strip() for part in against.partition("="))
-    if sign:
-        if not (axis := parameters.get(match(word, [*parameters]) or word)):
-            raise InputError(f"{name} has no parameter {word!r}; {suggestion(word, parameters)}")
-        if (value := axis.read(raw)) not in axis.values:
-            advice = suggestion(raw, map(cell, axis.values))
-            raise InputError(f"{axis.name} is never {raw}; {advice}")
-        return axis, value
+    if "=" in against and len(given := read_settings(against, name, facts.space)) == 1:
+        ((word, value),) = given.items()
+        if value not in (axis := parameters[word]).values:
+            advice = suggestion(cell(value), map(cell, axis.values))
+            raise InputError(f"{word} is never {cell(value)}; {advice}")
+        return axis, axis.read(value)
     if CONFIG in parameters:
         advice = suggestion(against, map(cell, parameters[CONFIG].values))
         raise InputError(f"{name} has no configuration {against!r}; {advice}")
