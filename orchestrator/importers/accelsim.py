@@ -50,6 +50,11 @@ NEARLY_IN_ORDER = 0.8
 _MAIN = ("instructions", "cycles")
 _OWN = ("gpu_sim_insn", "gpu_sim_cycle")  # the simulator resets these at each kernel
 _LAUNCH = "kernel_launch_uid"
+# What the script's own settings subtract. It leaves any other count as the simulator's total.
+_SUBTRACTED = re.compile(
+    r"breakdown_global_acc_[rw]_(hit|mshr_hit|total_access)$|bkconflict$"
+    r"|^(warp_instructions|dram_reads|dram_writes|gpgpu_simulation_time|kernel_launch_uid)$"
+)
 _NOT_ADDITIVE = re.compile(
     r"ipc|occupancy|slowdown|avg|average|util|power|latency|parallism"
     r"|(^|_)(max|eff)|(rate|ratio|bw)($|_)"
@@ -187,7 +192,7 @@ def _subtract_totals(
         (_in_order(run, main), main) for run, main in zip(several, totals, strict=True) if main
     ]
     others = set().union(*map(_counts_in, several)) - {*_MAIN, *_OWN}
-    rising = {n for n in others if not stated and _suspicion(summed, [n]) >= SUSPICIOUS_RISES}
+    rising = {n for n in others if not stated and _may_be_totals(summed, n)}
     # Among totals, a count that falls is a kernel's own or one stream's, and nothing says which.
     falling = {name for name in others if any(_falls(run, name) for run, _ in totalled)}
     for kernel, name in product(chain(*summed), rising):
@@ -200,13 +205,19 @@ def _subtract_totals(
                 later[name] -= earlier[name]
     if rising:
         notes.append(
-            "left out, since they keep rising and may be running totals: "
+            "left out, since they may be running totals: "
             f"{', '.join(sorted(rising))}; `--counts kernels` adds them up"
         )
     if falling:
         notes.append(f"left out, as they fall among running totals: {', '.join(sorted(falling))}")
     if totalled:
         notes.append(f"{len(totalled)} of {len(runs)} runs hold running totals, and are not summed")
+
+
+def _may_be_totals(runs: Sequence[Figures], name: str) -> bool:
+    is_unproven = not (_SUBTRACTED.search(name) or any(_falls(run, name) for run in runs))
+    matters = any(kernel.get(name) for run in runs for kernel in run[:-1])
+    return (is_unproven and matters) or _suspicion(runs, [name]) >= SUSPICIOUS_RISES
 
 
 def _running_totals(

@@ -112,3 +112,14 @@ def test_an_app_that_is_listed_twice_counts_once(tmp_path, written, cycles):
     if written != cycles:
         with pytest.raises(InputError, match="lists toy 2 times"):
             bring(study, listed_twice(7), "odd")
+
+
+@pytest.mark.parametrize("misses", [[5, 8, 9], [5, 5, 5]])
+def test_a_count_that_the_script_may_not_have_subtracted_is_not_summed(tmp_path, misses):
+    counts = {"gpu_tot_sim_insn": INSTRUCTIONS, "gpu_tot_sim_cycle": CYCLES, "misses": misses}
+    path = stats_file(tmp_path, **counts, gpgpu_n_tot_w_icount=[1, 2, 3])
+    bring(study := Study(tmp_path / "warpsweep.db"), path)
+    found = study.results("old", columns="all")
+    assert (found.warp_instructions.item(), "misses" in found) == (6, False)
+    bring(study, path, "stated", counts="kernels")
+    assert study.results("stated", columns="misses").misses.item() == sum(misses)
