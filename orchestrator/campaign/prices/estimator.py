@@ -27,6 +27,7 @@ from warpsweep.common.units import Design
 from warpsweep.workers.metrics import AREA, TOTAL_POWER, derive
 
 EXTRAPOLATED = "price_extrapolated"
+CONSTANT = "power_const_w"
 TOTALS = (AREA, TOTAL_POWER, "total_energy_j", "total_edp")
 POWER_PARTS = (*UNITS, "dram", "constant", "idle")
 AREA_OF = {unit: f"area_{unit.lower()}_mm2" for unit in UNITS}
@@ -244,14 +245,19 @@ class Pricing:
     def _activity(self, runs: Columns, warp_ratio: Floats) -> dict[str, Floats]:
         """The simulator's watts by part, as the power file meant them.
 
-        A run that has only its total is split as is typical of runs under these prices.
+        A run that has only its total is split as is typical of runs under these prices. Only
+        its constant power can show that it is of an older release.
         """
         total, components = _column(runs, "power_w"), self.prices.components
         stored = {name: _column(runs, name) for name in components}
+        fixed = {name: np.asarray(c.fixed_w) for name, c in components.items()}
+        constant = stored.pop(CONSTANT, np.asarray(np.nan))
         is_split = ~np.isnan(np.broadcast_arrays(*stored.values())).all(axis=0)
-        variable = np.maximum(total - sum(c.fixed_w for c in components.values()), 0)
+        is_older = ~is_split & (constant > fixed.get(CONSTANT, np.inf))
+        fixed[CONSTANT] = np.where(is_older, constant, fixed.get(CONSTANT, 0))
+        stored[CONSTANT], variable = constant, np.maximum(total - sum(fixed.values()), 0)
         watts = {
-            name: np.where(is_split, stored[name], c.fixed_w + c.typical_share * variable)
+            name: np.where(is_split, stored[name], fixed[name] + c.typical_share * variable)
             for name, c in components.items()
         }
         # A report that lacks some of these is of an older release, which reads the whole file.
@@ -260,7 +266,7 @@ class Pricing:
         rest = total
         for name, component in components.items():
             own = np.nan_to_num(watts[name])
-            factor = np.where(is_corrected, component.correction, 1)
+            factor = np.where(is_corrected & ~is_older, component.correction, 1)
             factor = factor * (1 + component.warp_slope * (warp_ratio - 1))
             parts[component.unit], rest = parts[component.unit] + own * factor, rest - own
         return parts | {"core": np.maximum(parts["core"] + rest, 0)}

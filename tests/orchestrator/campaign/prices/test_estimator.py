@@ -68,10 +68,14 @@ def test_the_stock_gtx480_costs_what_mcpat_says_and_its_file_means():
     assert sum(found[name] for name in AREA_OF.values()) == pytest.approx(found["area_mm2"])
 
 
-def test_an_older_report_already_counts_the_old_coefficients():
-    run = {"power_w": 40, "power_fpu_w": 5, "power_const_dynamic_w": 9, "power_mc_w": 3}
-    found = facts_for("GTX480").pricing.estimates(run)
+@pytest.mark.parametrize(
+    "parts",
+    [{"power_fpu_w": 5, "power_const_dynamic_w": 9, "power_mc_w": 3}, {"power_const_w": 11}],
+)
+def test_an_older_report_already_counts_the_old_coefficients(parts):
+    found = facts_for("GTX480").pricing.estimates({"power_w": 40} | parts)
     assert found["total_power_w"] - found["leakage_w"] == pytest.approx(40)
+    assert (found["total_power_constant_w"] == 11) == ("power_const_w" in parts)
 
 
 @pytest.mark.parametrize("base", [{}, {"cfrq": 1447, "L2frq": 1447}, {"cores": 8, "channels": 8}])
