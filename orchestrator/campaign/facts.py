@@ -37,6 +37,10 @@ class SideEffectNote(str):
         return note
 
 
+class Objection(str):
+    """A note that refuses a new campaign. One that was planned despite it goes on."""
+
+
 def side_effects(notes: Iterable[str]) -> list[SideEffect]:
     return [each for note in notes if isinstance(note, SideEffectNote) for each in note.effects]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
+from warpsweep.campaign.facts import Objection
 from warpsweep.campaign.sections import ClusterSpec
 from warpsweep.campaign.spec import CampaignSpec
 from warpsweep.common.errors import InputError
@@ -39,7 +40,11 @@ def prepare(spec: CampaignSpec, database: Database | None) -> Campaign:
             stored = campaigns.find(connection, spec.name)
         if stored and (before := readable_spec(stored)) and before.space == spec.space:
             planned = conversion.planned_facts(stored)
-    return Campaign(spec, naming, planned)
+    campaign = Campaign(spec, naming, planned)
+    for note in campaign.simulator.notes:
+        if isinstance(note, Objection) and not planned:
+            raise InputError(note)
+    return campaign
 
 
 def on_cluster(spec: CampaignSpec, cluster: ClusterSpec) -> CampaignSpec:

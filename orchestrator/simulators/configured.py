@@ -146,7 +146,7 @@ def _only_in(configs: Sequence[str], note: str) -> str:
     text = f"in {', '.join(configs)}: {note}"
     if isinstance(note, SideEffectNote):
         return SideEffectNote.of(text, *(replace(each, configs=configs) for each in note.effects))
-    return text
+    return type(note)(text)
 
 
 def _by_options(benchmarks: Sequence[BenchmarkSpec]) -> list[list[BenchmarkSpec]]:

@@ -53,6 +53,15 @@ def subjects(parameter: str, option: str) -> set[str]:
     return {option, _L1D_GEOMETRY} if option == _L1D and not keeps_size else {option}
 
 
+def changed_by(option: str, text: str, base: Options) -> set[str]:
+    """Likewise for a fixed option."""
+    if text == (stock := base.get(option, "none")):
+        return set()
+    is_l1d = option == _L1D and "none" not in (text, stock)
+    keeps_size = is_l1d and Cache.parse(text).kilobytes == Cache.parse(stock).kilobytes
+    return {option} if keeps_size else subjects("", option)
+
+
 def is_adaptive(options: Options) -> bool:
     has_l1d = options.get(_L1D, "none") != "none"
     return has_l1d and any(integer(options, option, 0) for option in ADAPTIVE)

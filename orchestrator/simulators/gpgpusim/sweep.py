@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpsweep.campaign.facts import SideEffect, SideEffectNote
+from warpsweep.campaign.facts import Objection, SideEffect, SideEffectNote
 from warpsweep.campaign.parameters import at
 from warpsweep.campaign.space.space import Space, describe
 from warpsweep.common.errors import InputError
@@ -193,8 +193,7 @@ class Sweep:
                 if option in side_effects.ADAPTIVE and side_effects.is_adaptive(self._stock):
                     self._lifted_capacity = side_effects.l1d_capacity(self._stock)
             elif held != harmless:
-                for fixed in (o for o in self.fixed if side_effects.subjects("", o) & subjects):
-                    self.notes.append(f"{option} {held} overrides your setting of {fixed}")
+                self._check_fixed(option, held, harmless, subjects)
         self.notes += [side_effects.lifted(*each, self._stock) for each in lifted.items()]
         # A named configuration that sets nothing is the base, untouched.
         is_kept = IGNORE_LIMITS in self.fixed or not (self._space.parameters or self.fixed)
@@ -204,6 +203,18 @@ class Sweep:
                 f"{IGNORE_LIMITS} is changed from {ignores} to 0 in every run, "
                 "or kernels that do not fit would run"
             )
+
+    def _check_fixed(self, option: str, held: str, harmless: str, subjects: set[str]) -> None:
+        """Whoever sets what overrides a fixed option has chosen that. The base cannot choose."""
+        rivals = (o for o, (_, own) in side_effects.OVERRIDES.items() if own == subjects)
+        changes = {o: side_effects.changed_by(o, t, self._base) for o, t in self.fixed.items()}
+        for fixed in [o for o in changes if changes[o] & subjects][:1]:
+            if option in self.fixed:
+                self.notes.append(f"{option} {held} overrides your setting of {fixed}")
+            elif self.fixed.keys().isdisjoint(rivals):
+                advice = f"set {option} to {harmless} too, or to {held} if you mean to keep it"
+                cause = f"simulator.options: the base config's {option} {held} overrides {fixed}"
+                self.notes.append(Objection(f"{cause}; {advice}"))
 
     def _note_departures(self, base: Options) -> None:
         stock, notes = self._stock, self.notes
