@@ -23,6 +23,7 @@ from warpsweep.driver.campaign import Campaign
 from warpsweep.driver.session import EndState
 from warpsweep.results.campaign import own_file_name, work_folder
 from warpsweep.results.status import Snapshot
+from warpsweep.sql import activity, campaigns
 from warpsweep.sql.campaigns import Source
 from warpsweep.sql.database import Database
 from warpsweep.sql.plan import RunState
@@ -40,6 +41,7 @@ MAX_LINE_INTERVAL_S = 300
 class Progress(Observer, contextlib.ExitStack):
     _bar: "Bar | None" = None
     _printed_line = ""
+    tell = staticmethod(say)
 
     def started(self, database: Database, campaign: Campaign) -> None:
         self._title = campaign.name + " (replay)" * (campaign.simulator.source == Source.REPLAYED)
@@ -87,13 +89,17 @@ class Progress(Observer, contextlib.ExitStack):
 
     def ended(self, database: Database, ending: Ending) -> None:
         self.close()
+        self.tell(_describe_ending(database, ending))
 
 
-def describe_ending(ending: Ending) -> str:
+def _describe_ending(database: Database, ending: Ending) -> str:
     ended, status = ending.ended, ending.status
+    with database.read() as connection:
+        capped = activity.capped(connection, campaigns.get(connection, status.name).id)
     verb = "replayed" if status.source == Source.REPLAYED else "run"
+    cut_short = f"{capped} cut short by a cap, " if capped else ""
     line = (
-        f"{status.name} {ended.state}: {status.ok} ok, {status.failed} failed, "
+        f"{status.name} {ended.state}: {status.ok - capped} ok, {cut_short}{status.failed} failed, "
         f"{status.pending} pending ({ended.new_runs} {verb} now)"
     )
     goal = [ended.message, summary(status.steering, short_runs=False)] if status.steering else []
@@ -108,6 +114,8 @@ def follow(work: Launch, detach: bool = False) -> None:
 
 
 class _Printer(Progress):
+    tell = staticmethod(out)
+
     def __init__(self, tell_parent: Callable[[Path], None] | None) -> None:
         super().__init__()
         self._tell_parent = tell_parent
@@ -123,7 +131,6 @@ class _Printer(Progress):
 
     def ended(self, database: Database, ending: Ending) -> None:
         super().ended(database, ending)
-        out(describe_ending(ending))
         if ending.is_stopped:
             say(f"Go on with `{command_for('resume', ending.status.name, database)}`")
         elif ending.status.failed and ending.status.ok:
@@ -210,7 +217,7 @@ def serve(descriptor: int) -> None:
     show_log()
     try:
         with Progress() as observer:
-            say(describe_ending(run(parent.recv(), observer)))
+            run(parent.recv(), observer)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:

@@ -8,6 +8,7 @@ from warpsweep.common.errors import InputError
 from warpsweep.driver import preflight
 from warpsweep.driver.campaign import Campaign
 from warpsweep.sql.database import Database
+from warpsweep.workers.gpgpusim.log import CAP_TEXT
 
 L1D = '"-gpgpu_cache:dl1" = "N:32:128:{},L:L:m:N:H,S:{}:8,8"'
 L1I = '"-gpgpu_cache:il1" = "N:{}:128:4,L:R:f:N:L,S:2:32,4"'
@@ -53,3 +54,9 @@ def test_a_campaign_that_was_planned_with_such_an_option_goes_on(tmp_path):
 def test_an_option_that_loses_nothing_to_the_base_is_taken(tmp_path, option):
     campaign = prepared(tmp_path, option)
     assert option.split('"')[3] in campaign.sample_job("k").files["gpgpusim.config"]
+
+
+def test_the_last_line_of_run_counts_capped_runs_apart(cli):
+    file, bench = write(cli.folder, '"-gpgpu_max_cycle" = 9', "L1D = [16]"), cli.folder / "bench"
+    bench.write_text(bench.read_text().replace("PASSED", CAP_TEXT))
+    assert "0 ok, 1 cut short by a cap, 0 failed" in cli("run", file, "--no-train").stdout
