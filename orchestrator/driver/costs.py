@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from warpsweep.campaign.facts import side_effects
 from warpsweep.campaign.sections import BATCH_KINDS, ClusterSpec
 from warpsweep.clusters.supervisor import state_folder
 from warpsweep.common.hashing import content_hash
@@ -119,7 +120,7 @@ def _log_bytes(connection: Connection, run: str) -> int | None:
 
 
 def recall_trials(campaign: Campaign, benchmark: str) -> list[Timing]:
-    """Recall the trials that `check` last made of this very benchmark and simulator."""
+    """Recall the trials that `check` last made of this benchmark, simulator and side effects."""
     with contextlib.suppress(OSError, ValueError, TypeError):
         saved = json.loads(_trials_file(campaign, benchmark).read_text())
         return [Timing(**fields) for fields in saved]
@@ -140,7 +141,9 @@ def remember_trials(campaign: Campaign, benchmark: str, timings: Sequence[Timing
 
 
 def _trials_file(campaign: Campaign, benchmark: str) -> Path:
-    return state_folder() / f"trial-{content_hash(campaign.simulator.identity(benchmark))}.json"
+    effects = [vars(effect) for effect in side_effects(campaign.simulator.notes)]
+    name = content_hash([campaign.simulator.identity(benchmark), effects])
+    return state_folder() / f"trial-{name}.json"
 
 
 def benchmark_cost(evidence: Evidence, sample: Sequence[PlannedRun], runs: int) -> BenchmarkCost:

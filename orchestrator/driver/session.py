@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from warpsweep.campaign.facts import SideEffectNote
 from warpsweep.clusters.link import Link
-from warpsweep.driver import patterns, preflight
+from warpsweep.driver import costs, patterns, preflight
 from warpsweep.driver.campaign import Campaign
 from warpsweep.driver.lease import AlreadyRunningError, Lease, await_vacancy
 from warpsweep.driver.loop import Loop, Steering
@@ -74,7 +75,10 @@ def drive(database: Database, campaign: Campaign, options: Options) -> Ended:
     ended = Ended(EndState.STOPPED, None, 0)
     try:
         told = former.facts["notes"] if former else []
-        for note in [*(n for n in campaign.simulator.notes if n not in told), *enrolled.notes]:
+        notes = [note for note in campaign.simulator.notes if note not in told]
+        if all(costs.recall_trials(campaign, name) for name in campaign.benchmarks):
+            notes = [n for n in notes if not isinstance(n, SideEffectNote)]  # `check` said those
+        for note in [*notes, *enrolled.notes]:
             logger.info(note)
         options.on_start()
         patterns.catch_up(database, campaign)

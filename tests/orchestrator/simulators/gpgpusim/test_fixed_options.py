@@ -60,3 +60,12 @@ def test_the_last_line_of_run_counts_capped_runs_apart(cli):
     file, bench = write(cli.folder, '"-gpgpu_max_cycle" = 9', "L1D = [16]"), cli.folder / "bench"
     bench.write_text(bench.read_text().replace("PASSED", CAP_TEXT))
     assert "0 ok, 1 cut short by a cap, 0 failed" in cli("run", file, "--no-train").stdout
+
+
+def test_run_repeats_no_side_effect_that_check_has_told(cli):
+    note = "The stock L1D adapts"
+    assert note not in cli("check", write(cli.folder)).stderr
+    file = write(cli.folder, parameters="L1D = [16]")
+    assert note in cli("run", file, "--no-train", "--db", "unchecked.db").stderr
+    assert note in cli("check", file).stderr
+    assert note not in cli("run", file, "--no-train").stderr
