@@ -79,12 +79,6 @@ def failures(connection: Connection, campaign_id: int) -> list[Failures]:
     return [Failures(*row) for row in connection.execute(query.group_by(*cause))]
 
 
-def capped(connection: Connection, campaign_id: int) -> int:
-    """Count the results that a cap cut short. Short runs are meant to be, and do not count."""
-    tests = planned_by(campaign_id), IS_WHOLE_SUCCESS, run_result.c.outcome == "limit"
-    return connection.scalar(select(func.count()).select_from(WITH_RESULTS).where(*tests)) or 0
-
-
 def identities(connection: Connection) -> list[tuple[int, dict[str, str]]]:
     """List the id and identity of every campaign's benchmarks."""
     return list(connection.execute(select(benchmark.c.id, benchmark.c.identity)).all())

@@ -95,7 +95,8 @@ class Progress(Observer, contextlib.ExitStack):
 def _describe_ending(database: Database, ending: Ending) -> str:
     ended, status = ending.ended, ending.status
     with database.read() as connection:
-        capped = activity.capped(connection, campaigns.get(connection, status.name).id)
+        hosts = activity.work_by_host(connection, campaigns.get(connection, status.name).id)
+    capped = sum(host.capped for host in hosts)
     verb = "replayed" if status.source == Source.REPLAYED else "run"
     cut_short = f"{capped} cut short by a cap, " if capped else ""
     line = (
