@@ -4,30 +4,26 @@ import re
 from collections.abc import Iterator, Sequence
 
 from warpsweep.workers.profilers.cells import SECONDS, cells, one_device, size_of
-from warpsweep.workers.profilers.profile import (
-    Kernel,
-    Profile,
-    ProfileError,
-    by_name,
-)
+from warpsweep.workers.profilers.profile import Kernel, Profile, ProfileError, by_name
 from warpsweep.workers.text import finite_number
 
 # Each utilisation's counters, the preferred first, and then its label on the details page.
+# They can differ fourfold, so the preferred one gives what ncu's own sets of metrics show.
 UTILISATIONS = {
     "dram_util": ("dram__throughput", "gpu__dram_throughput", "DRAM Throughput", "SOL DRAM"),
     "issue_util": ("smsp__issue_active", "sm__issue_active", "Issue Slots Busy"),
-    "l2_util": ("lts__t_sectors", "lts__throughput", "L2 Cache Throughput", "SOL L2 Cache"),
+    "l2_util": ("lts__throughput", "lts__t_sectors", "L2 Cache Throughput", "SOL L2 Cache"),
     "l1_util": ("l1tex__throughput", "L1/TEX Cache Throughput", "SOL L1/TEX Cache"),
     "sp_util": ("smsp__pipe_fma_cycles_active", "sm__pipe_fma_cycles_active"),
     "dp_util": (
-        *("smsp__inst_executed_pipe_fp64", "sm__inst_executed_pipe_fp64"),
+        *("sm__inst_executed_pipe_fp64", "smsp__inst_executed_pipe_fp64"),
         "sm__pipe_fp64_cycles_active",
     ),
     "int_util": ("smsp__pipe_alu_cycles_active", "sm__pipe_alu_cycles_active"),
     "tensor_util": ("sm__pipe_tensor_cycles_active",),
-    "ldst_util": ("smsp__inst_executed_pipe_lsu", "sm__inst_executed_pipe_lsu"),
-    "tex_util": ("smsp__inst_executed_pipe_tex", "sm__inst_executed_pipe_tex"),
-    "sfu_util": ("smsp__inst_executed_pipe_xu", "sm__inst_executed_pipe_xu"),
+    "ldst_util": ("sm__inst_executed_pipe_lsu", "smsp__inst_executed_pipe_lsu"),
+    "tex_util": ("sm__inst_executed_pipe_tex", "smsp__inst_executed_pipe_tex"),
+    "sfu_util": ("sm__inst_executed_pipe_xu", "smsp__inst_executed_pipe_xu"),
     "occupancy_util": ("sm__warps_active", "Achieved Occupancy"),
 }
 # Power is averaged over the time that has elapsed, so the share of that is preferred.

@@ -4,12 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from warpsweep.workers.profilers.cells import SECONDS, cells, one_device, size_of
-from warpsweep.workers.profilers.profile import (
-    Kernel,
-    Profile,
-    ProfileError,
-    by_name,
-)
+from warpsweep.workers.profilers.profile import Kernel, Profile, ProfileError, by_name
 from warpsweep.workers.text import finite_number
 
 # The columns that tell each report of kernels, which start with those of the time and the name.

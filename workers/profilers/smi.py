@@ -5,11 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from warpsweep.workers.profilers.cells import cells, one_device
-from warpsweep.workers.profilers.profile import (
-    Profile,
-    ProfileError,
-    sampled,
-)
+from warpsweep.workers.profilers.profile import Profile, ProfileError, sampled
 from warpsweep.workers.text import finite_number
 
 # The instant reading comes first, as the plain one is a mean over a second on newer GPUs.
