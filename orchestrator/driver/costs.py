@@ -177,6 +177,8 @@ def total_cost(
     if not count or campaign.simulator.source == Source.REPLAYED:
         nothing = Range(0.0, 0.0, 0.0)
         return Cost(nothing, slots, nothing, None, None, {}, [])
+    if slots and campaign.simulator.source == Source.MEASURED:  # A host measures one at a time.
+        slots = min(slots, len(campaign.spec.cluster.hosts) or campaign.spec.cluster.jobs)
     untimed = [name for name in runs if runs[name] and name not in costs]
     waiting = dict(enumerate(runs.values()))
     timed = {place: costs[name].run_s for place, name in enumerate(runs) if name in costs}

@@ -1,5 +1,6 @@
 """Runs a benchmark on a real device, under a power meter."""
 
+import math
 import platform
 import re
 import shutil
@@ -20,6 +21,7 @@ from warpsweep.workers.job import HostError, Job, Outcome, Result
 from warpsweep.workers.profilers import nsight, read_profile
 from warpsweep.workers.profilers.profile import Kernel, ProfileError, combined, merged
 
+STEADY = 0.98  # Idle power is read again while it falls below this share of the last reading.
 _LOG = "warpsweep-profile.csv"
 _NCU = (
     *("--csv", "--page", "raw", "--print-units", "base", "--target-processes", "all"),
@@ -161,6 +163,7 @@ def _measure(job: Job, bench: Bench, setup: Setup, gpu: Gpu | None) -> Result:
         cpu = clocks.current() if not gpu or "cpu_mhz" in setup.clocks else {}
         return {**cpu, **(gpu.clocks() if gpu else {})}
 
+    began = time.monotonic()
     with _meter(setup, gpu) as meter, Recording(meter, read_clocks) as recording:
         result = Result(Outcome.OK, metrics=measure(job, bench, setup, recording))
     for name, asked in setup.clocks.items():
@@ -177,6 +180,8 @@ def _measure(job: Job, bench: Bench, setup: Setup, gpu: Gpu | None) -> Result:
             {"name": k.name, "launches": k.launches, "time_s": k.seconds} | _utilisations(k.figures)
             for k in kernels
         ]
+    # Costs and budgets go by the whole measurement, and not by its last launch.
+    bench.exit = bench.exit and replace(bench.exit, wall_s=time.monotonic() - began)
     return result
 
 
@@ -218,7 +223,10 @@ def measure(job: Job, bench: Bench, setup: Setup, recording: Recording) -> dict[
     """Idle power, a warm-up, then the median of repeats that each loop the program."""
     # Power takes time to fall and to rise, and a sensor may report the mean of the last second.
     _rest(bench, setup.settle_time_s)
-    idle_w = recording.mean_watts(*_rest(bench, setup.idle_time_s))
+    idle_w, before_w = recording.mean_watts(*_rest(bench, setup.idle_time_s)), math.inf
+    while idle_w < STEADY * before_w:  # A GPU keeps its high clocks for a while after a program.
+        _, end = _rest(bench, setup.idle_time_s / 2)
+        before_w, idle_w = idle_w, recording.mean_watts(end - setup.idle_time_s, end)
     _loop(job, bench, setup.settle_time_s)
     repeats, began = [], time.monotonic()
     for _ in range(setup.repeats):

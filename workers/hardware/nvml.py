@@ -44,7 +44,7 @@ class Gpu:
                 raise NotVisibleError(f"{which} is not one of this host's GPUs; see nvidia-smi -L")
             which = found[0]
         if which >= count:
-            raise HostError(f"gpu is {which}, but this host has {count}, numbered from 0")
+            raise HostError(f"there is no GPU {which}: this host has {count}, numbered from 0")
         with self._explaining(f"GPU {self.label} cannot be found"):
             self._handle = pynvml.nvmlDeviceGetHandleByIndex(which)
         self.uuid, self.name = str(self.call("GetUUID")), str(self.call("GetName"))

@@ -105,3 +105,5 @@ def test_a_measured_campaign_from_file_to_report(cli, rig):
     assert found == pytest.approx([900, 120, 70, 1500, 180, 130])
     cli("report", "clocks", "--out", "report.html")
     assert "Power against the core clock" in (cli.folder / "report.html").read_text()
+    file.write_text(file.read_text().replace("[900, 1500]", "[600, 1200]"))
+    assert "time on 1 slot:" in cli("run", file, "--workers", "2", "--dry-run").stdout

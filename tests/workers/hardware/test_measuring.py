@@ -39,7 +39,7 @@ def run(rig, shell=WORK, name="run", cancel=None, **settings):
 
 
 def test_figures_are_the_medians_of_the_repeats(rig):
-    watts = iter([20, 100, 300, 110])
+    watts = iter([33, 20, 20, 100, 300, 110])  # Idle power falls at first.
     recording = SimpleNamespace(
         mean_watts=lambda *_: next(watts), require_movement=lambda: None, clocks=lambda *_: {}
     )
@@ -64,6 +64,7 @@ def test_a_short_program_is_looped_at_the_clocks_asked_and_profiled_apart(rig):
     expected = {"power_w": 90, "idle_power_w": 20, "reached_core_mhz": 900, "dram_util": 0.7}
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected, rel=0.15)
     assert result.metrics["loops"] > 1
+    assert result.wall_s >= BRIEF["idle_time_s"] + BRIEF["min_time_s"]  # not one launch's
     assert [kernel["name"] for kernel in result.launches] == ["long", "short"]
     assert "locked-core" in (rig.folder / "while-profiling").read_text()
     assert not rig.locked()

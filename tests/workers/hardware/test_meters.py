@@ -95,7 +95,7 @@ def test_nvml_prefers_the_energy_counter(rig):
 
 
 def test_a_missing_gpu_is_explained(rig):
-    with pytest.raises(HostError, match="gpu is 3, but this host has 1"):
+    with pytest.raises(HostError, match="no GPU 3: this host has 1"):
         Gpu(3)
     rig.refuse("Init", "DriverNotLoaded")
     with pytest.raises(HostError, match="driver is not loaded"):
