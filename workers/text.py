@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-CHUNK_CHARS = 1 << 20
+CHUNK_CHARS = 1 << 19  # twice as many would be mapped afresh for each chunk
 TAIL_CHARS = 4000
 TAIL_LINES = 30
 
@@ -29,7 +29,6 @@ def output_chunks(path: Path) -> Iterator[str]:
 
 def chunks(path: Path) -> Iterator[str]:
     """Like `output_chunks`, for a saved file, which may be compressed or in another encoding."""
-    import chardet
     from xopen import xopen
 
     try:
@@ -40,26 +39,31 @@ def chunks(path: Path) -> Iterator[str]:
             xopen(raw, "rb", threads=0) as unpacked,
         ):
             binary = io.BufferedReader(unpacked)  # type: ignore[type-var]
-            found = chardet.detect(
-                binary.peek(4096)[:4096], include_encodings=_UNICODE, no_match_encoding="utf-8"
-            )
-            yield from _pieces(io.TextIOWrapper(binary, found["encoding"] or "utf-8", "replace"))
+            encoding = _encoding(binary.peek(4096)[:4096], "utf-8")
+            yield from _pieces(io.TextIOWrapper(binary, encoding, "replace"))
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise OSError(f"its compressed data is cut off or damaged ({error})") from error
 
 
 def decode(data: bytes) -> str:
     """Text however an editor saved it, with plain line ends."""
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=[*_UNICODE, "cp1252"])
-    text = data.decode(found["encoding"] or "utf-8", "replace")
+    text = data.decode(_encoding(data, "cp1252"), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes, otherwise: str) -> str:
+    if data.isascii() and b"\0" not in data:  # chardet takes a tenth of a second to start
+        return "utf-8"
+    from chardet import detect
+
+    among = [*_UNICODE, otherwise]
+    found = detect(data, max_bytes=len(data), include_encodings=among, no_match_encoding=otherwise)
+    return found["encoding"] or "utf-8"
 
 
 def _pieces(text: TextIO) -> Iterator[str]:
     while chunk := text.read(CHUNK_CHARS):
-        yield "\n" + chunk + text.readline(CHUNK_CHARS)
+        yield f"\n{chunk}{text.readline(CHUNK_CHARS)}"
 
 
 def tail(path: Path) -> str:

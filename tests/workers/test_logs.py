@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.studies import printed
 from warpsweep.workers import text
-from warpsweep.workers.gpgpusim.log import read_log
+from warpsweep.workers.gpgpusim.log import DYNAMIC_SHARED_TEXT, read_log
 from warpsweep.workers.gpgpusim.verdict import add_power, judge, read_power
 
 LOGS = Path(__file__).with_name("logs")
@@ -71,6 +71,11 @@ def test_where_a_chunk_ends_changes_nothing(tmp_path, monkeypatch):
     whole = verdict(tmp_path, GOOD)
     monkeypatch.setattr(text, "CHUNK_CHARS", 3001)
     assert verdict(tmp_path, GOOD) == whole
+
+
+def test_our_own_line_within_a_block_is_no_counter(tmp_path):
+    mixed = GOOD.replace("\nL1T_cache:", f"\n{DYNAMIC_SHARED_TEXT}0\nL1T_cache:")
+    assert verdict(tmp_path, mixed) == verdict(tmp_path, GOOD)
 
 
 def test_a_log_is_not_held_in_memory(tmp_path):

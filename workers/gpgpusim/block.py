@@ -9,9 +9,9 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,6 @@ MAX_TEMPLATES = 64
 OVERALL = "*"
 
 Floats = NDArray[np.float64]
-Pairs = tuple[tuple[str, float], ...]
 
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
 _NAME = r"[A-Za-z_][\w\[\].:/-]{0,119}"
@@ -52,7 +51,7 @@ _SPECIAL = re.compile(
 _SKIPPED = (
     r"dram\[\d|L1D_cache_core\[|L2_cache_bank\[|DRAM\[\d|bk0:|MSHR:|mf: |In Dram|GPGPU-Sim"
     r"|kernel_name|gpgpu_simulation_time|gpgpu_silicon_|(?:bank|chip) skew|Slowest |Total in-flight"
-    r"|dram_\w+_bins|Average # of|average position|min_(?:bank|chip)_accesses"
+    r"|dram_\w+_bins|Average # of|average position|min_(?:bank|chip)_accesses|warpsweep:"
     r"|total reads"  # 3.2.2 prints its writes under this name too.
 )
 _LINE = re.compile(rf"\n[ \t]*+(?!{_SKIPPED})([A-Za-z_].{{0,{MAX_LINE_CHARS}}}+)(?!.)")
@@ -63,9 +62,9 @@ _BULK = (
 )
 _TABLES = re.compile(rf"{_BULK}(?:{_BULK})*+")
 _SEPARATORS = "=:,%/(){}"
-_TO_SPACES = str.maketrans(_SEPARATORS, " " * len(_SEPARATORS))
-_WORD = re.compile(rf"[^\s{_SEPARATORS}]+")
-_IS_NUMBER = re.compile(_NUMBER).fullmatch
+_TO_SPACES = bytes.maketrans(_SEPARATORS.encode(), b" " * len(_SEPARATORS))
+_WORD = re.compile(rf"[^\s{_SEPARATORS}]+", re.ASCII)
+_IS_NUMBER = re.compile(_NUMBER.encode()).fullmatch
 # The simulator never initialises these, or their divisor, so they change with the allocator.
 _UNINITIALISED = (
     *("n_ref", "n_ref_event"),
@@ -134,8 +133,7 @@ class Layout:
         return values
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     layout: Layout
     numbers: Floats  # in the order of the text
 
@@ -144,26 +142,25 @@ class _Template:
     """The words of a block, and the places among them at which its numbers stand."""
 
     def __init__(
-        self, layout: Layout, words: list[str], names: list[str], places: list[int]
+        self, layout: Layout, words: list[bytes], names: list[str], places: list[int]
     ) -> None:
-        self._layout = layout
         fixed = [place for place, word in enumerate(words) if not _IS_NUMBER(word)]
-        self._pick_words = _picker(fixed)
+        self._pick_words = itemgetter(*fixed)
         self._words = self._pick_words(words)
         is_count = [bool((c := find_counter(name)) and c.scope == Scope.COUNT) for name in names]
         order = np.argsort(is_count, kind="stable")
-        self._pick_numbers, self._order = _picker([places[n] for n in order]), np.argsort(order)
-        self._others = is_count.count(False)
+        self._pick_numbers, self._order = itemgetter(*(places[n] for n in order)), order.argsort()
+        self._layout, self._others = layout, is_count.count(False)
 
-    def read(self, words: list[str]) -> Block | None:
+    def read(self, words: list[bytes]) -> Block | None:
         if self._pick_words(words) != self._words:
             return None
         texts = self._pick_numbers(words)
-        counts = " ".join(texts[self._others :])
+        counts = b" ".join(texts[self._others :])
         # Python takes several times as long over a number as NumPy does over a whole one.
-        is_whole = counts.isascii() and counts.replace(" ", "").isdigit()
+        is_whole = not counts.translate(None, b"0123456789 ")
         try:
-            others = list(map(float, texts[: self._others] if is_whole else texts))
+            others = np.fromiter(map(float, texts[: self._others] if is_whole else texts), float)
         except ValueError:
             return None
         numbers = np.concatenate([others, np.fromstring(counts * is_whole, np.uint64, sep=" ")])
@@ -177,8 +174,6 @@ class BlockReader:
 
     def recognize(self, text: str) -> Block | None:
         """None unless its words are those of an earlier block, which held no message."""
-        if not self._templates:
-            return None
         words = _words(_TABLES.sub("", text))
         return known.read(words) if (known := self._templates.get(len(words))) else None
 
@@ -189,13 +184,13 @@ class BlockReader:
         self._misses[len(words)] += 1
         misses = self._misses[len(words)]
         # Learning costs more than one block saves, and may fail.
-        if misses > 1 and misses.bit_count() == 1 and "GPGPU-Sim" not in text:
+        if misses > 1 and misses.bit_count() == 1 and not re.search("GPGPU-Sim|warpsweep:", text):
             # With each number replaced by its place among the words, the parser finds the places.
-            marks = (str(place) if _IS_NUMBER(word) else word for place, word in enumerate(words))
+            marks = (str(n) if _IS_NUMBER(word) else word.decode() for n, word in enumerate(words))
             found, marked = _parsed(_WORD.sub(lambda _: next(marks), text))
             places = [p for p in marked if type(p) is int and 0 <= p < len(words)]
             read = [float(words[place]) for place in places if _IS_NUMBER(words[place])]
-            if found == names and np.array_equal(read, numbers, equal_nan=True):
+            if names[1:] and found == names and np.array_equal(read, numbers, equal_nan=True):
                 if len(self._templates) >= MAX_TEMPLATES:
                     self._templates.clear()
                 self._templates[len(words)] = _Template(layout, words, names, places)
@@ -203,12 +198,8 @@ class BlockReader:
         return Block(layout, np.array(numbers, float))
 
 
-def _words(text: str) -> list[str]:
-    return text.translate(_TO_SPACES).split()
-
-
-def _picker(places: list[int]) -> Callable[[list[str]], Sequence[str]]:
-    return itemgetter(*places) if places[1:] else lambda words: [words[p] for p in places]
+def _words(text: str) -> list[bytes]:
+    return text.encode().translate(_TO_SPACES).split()
 
 
 _layout = functools.lru_cache(maxsize=MAX_TEMPLATES)(Layout)
@@ -242,7 +233,7 @@ def _way_of(name: str, is_whole: bool) -> str:
 
 # Most lines are the same in block after block.
 @functools.lru_cache(maxsize=4096)
-def _pairs(line: str) -> Pairs:
+def _pairs(line: str) -> tuple[tuple[str, float], ...]:
     """The names and numbers in a line. A count is an int."""
     line = line.rstrip()
     if match := _PLAIN.fullmatch(line):  # The usual form is read the quick way.

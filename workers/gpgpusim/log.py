@@ -153,7 +153,7 @@ class Log:
         self.statistics.settle()
 
     def _read_messages(self, text: str) -> None:
-        for words in FATAL_TEXT:
+        for words in _fatal_in(text.encode().translate(None, b"0123456789")):
             if words in text and words not in self.fatal:
                 self.fatal[words] = line_at(text, position := text.find(words))
                 if words == _ASSERTION:
@@ -318,6 +318,11 @@ class Log:
             sizes = needs["registers_per_thread"], needs["shared_bytes"]
             shape["max_occupancy_pct"] = self._occupancy(threads, blocks, *sizes)
         return {name: value for name, value in shape.items() if value}
+
+
+@functools.lru_cache(maxsize=32)  # Without their digits, most launches' messages are alike.
+def _fatal_in(text: bytes) -> list[str]:
+    return [words for words in FATAL_TEXT if words.encode() in text]
 
 
 def _cause_in(above: str) -> str:
