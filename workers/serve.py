@@ -35,7 +35,6 @@ Settings = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
 RETRY_S = 1.0
-GC_THRESHOLD = 50_000  # at Python's default, a fifth of the start goes on collecting nothing
 DASK_SETTINGS = {
     "distributed.admin.low-level-log-length": 0,
     "distributed.comm.timeouts.connect": "10s",
@@ -164,7 +163,7 @@ def _exit_when_stdin_closes() -> None:
 
 
 def main(mode: str = "", contact: str = "") -> None:
-    gc.set_threshold(GC_THRESHOLD)
+    gc.set_threshold(50_000)  # at Python's default, a fifth of the start goes on collecting nothing
     if mode == "--contact":
         run(lambda: json.loads(Path(contact).read_text()))
     if mode == "--tied":

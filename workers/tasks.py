@@ -16,8 +16,8 @@ from warpsweep.workers.attempt import is_disk_full, require_space, verify
 from warpsweep.workers.job import HostError, Job, Order, Result, Survey
 from warpsweep.workers.journal import Journal
 from warpsweep.workers.process.monitor import Expectation, Progress
-from warpsweep.workers.sharing import Demand, Share, shares
-from warpsweep.workers.site import MemoryMeter, Site
+from warpsweep.workers.sharing import Demand, MemoryMeter, Share, shares
+from warpsweep.workers.site import Site
 
 Answer = TypeVar("Answer")
 

@@ -178,10 +178,11 @@ def _fork_off() -> Callable[[Path], None]:
 def follow_apart(work: Launch) -> None:
     """Drive in another process, which shares no event loop or signal handler with a notebook."""
     ours, theirs = Pipe()
+    start = f"import warpsweep.__main__, {__name__} as m; m.serve({theirs.fileno()})"
     with (
         ours,
         subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
+            [sys.executable, "-P", "-c", start],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -9,7 +9,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from warpsweep.common.text import counted, plain
@@ -118,6 +117,8 @@ def keep_writing(database: Database, name: str, path: Path, view: View | None = 
 
 
 def _render(data: ReportData) -> str:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("template")),
         autoescape=True,

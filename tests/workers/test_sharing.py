@@ -1,6 +1,7 @@
 """How a worker divides itself among campaigns."""
 
 import contextlib
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -9,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.cli import wait_until
-from warpsweep.workers.sharing import Demand, Shares
-from warpsweep.workers.site import Memory, MemoryMeter
+from warpsweep.workers.sharing import Demand, Memory, MemoryMeter, Shares
 
 GB = 2**30
 
@@ -112,3 +112,9 @@ def test_a_host_that_was_crowded_from_the_start_is_not_at_its_best(monkeypatch):
     assert crowded.capacity > 30 * GB
     host.available = 100 * GB
     assert meter.read(declared=None, reserved=0) == Memory(90 * GB, 90 * GB, is_at_best=True)
+
+
+def test_what_simulators_hold_is_part_of_the_pool(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=GB, available=0))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+        assert wait_until(lambda: MemoryMeter(GB).read(None, reserved=4096).pool == 4096)

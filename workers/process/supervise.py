@@ -200,7 +200,7 @@ class Launch:
     observe: bool = False  # whether to note the files that it executes and opens
 
     def environment(self) -> dict[str, str]:
-        hidden = (*self.unset, *SECRETS)
+        hidden = (*self.unset, *SECRETS, "OPENBLAS_THREAD_TIMEOUT")  # The command sets the last.
         return {name: text for name, text in os.environ.items() if name not in hidden} | self.env
 
     def shell_command(self) -> str:

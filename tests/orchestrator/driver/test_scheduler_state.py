@@ -14,8 +14,7 @@ from warpsweep.driver.scheduler_state import Host, RunningAttempt, SchedulerStat
 from warpsweep.sql.plan import PlannedRun, RunState
 from warpsweep.steering.controller import Budget, Controller
 from warpsweep.workers.job import Outcome, Result, Survey
-from warpsweep.workers.sharing import Demand, Share
-from warpsweep.workers.site import Memory
+from warpsweep.workers.sharing import Demand, Memory, Share
 
 GB = 2**30
 
