@@ -8,7 +8,8 @@ and the exponent's e, and f fills a byte. So `hex` is all that a view needs to r
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any
@@ -116,6 +117,24 @@ def metrics_in(connection: Connection, row: Mapping[Any, Any]) -> dict[str, floa
 
 def named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
     return {n: value for n, value in zip(names, values, strict=True) if not math.isnan(value)}
+
+
+def json_writer(connection: Connection) -> Callable[[int, bytes, bytes | None], str]:
+    """Gives what `metrics_sql` does, or with a block's places `object_sql`, many times as fast."""
+
+    @lru_cache(64)
+    def keys(layout: int, index: bytes | None) -> list[tuple[str, int]]:
+        names = (json.dumps(name, ensure_ascii=False) for name in names_of(connection, layout))
+        return [(f"{name}:", index_at(index, n) if index else n) for n, name in enumerate(names)]
+
+    def write(layout: int, packed: bytes, index: bytes | None) -> str:
+        values = packed.hex().translate(_UNPACKING).split(",")
+        if index:
+            values = [v if not v or "." in v or "e" in v else v + ".0" for v in values]
+        pairs = [key + values[place] for key, place in keys(layout, index) if values[place]]
+        return f"{{{','.join(pairs)}}}"
+
+    return write
 
 
 def metric_sql(dialect: str, name: str) -> str:

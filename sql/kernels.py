@@ -138,12 +138,12 @@ def columns_sql(dialect: str) -> dict[str, str]:
         launch, name = f"CAST({launch} - 1 AS INTEGER)", f"k.names ->> {kernel}"
     figures = {n: _entry(dialect, at, "DOUBLE PRECISION") for at, n in enumerate(FIGURES, 3)}
     figures["estimated"] = f"COALESCE({figures['estimated']}, 0)"
-    metrics = counters.object_sql(dialect, "k.layout", _bytes(dialect), _place(dialect))
+    metrics = counters.object_sql(dialect, "k.layout", bytes_sql(dialect), _place(dialect))
     return {"launch": launch, "kernel": name, **figures, "metrics": metrics}
 
 
 def counter_sql(dialect: str, name: str) -> str:
-    return counters.value_sql(dialect, "k.layout", _bytes(dialect), name, _place(dialect))
+    return counters.value_sql(dialect, "k.layout", bytes_sql(dialect), name, _place(dialect))
 
 
 def _entry(dialect: str, place: int, kind: str) -> str:
@@ -152,7 +152,7 @@ def _entry(dialect: str, place: int, kind: str) -> str:
     return f"CAST(json_extract(l.value, '$[{place}]') AS {kind})"
 
 
-def _bytes(dialect: str) -> str:
+def bytes_sql(dialect: str) -> str:
     start, length = (_entry(dialect, place, "INTEGER") for place in (1, 2))
     return f"substr(k.counters, {start} + 1, {length})"
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from sqlalchemy import Connection, CursorResult, exc
 
-from warpsweep.sql import postgres_views, views
+from warpsweep.sql import counters, kernels, postgres_views, views
 from warpsweep.sql.columns import Field
 from warpsweep.sql.database import Database
 from warpsweep.sql.errors import StoreInputError, cause_of, code_of
@@ -171,9 +171,18 @@ def _with_views(
     if not (named and (opening := _OPENING.match(statement))):
         return statement
     selects = views.selects(connection, added)
-    tables = ", ".join(f"{name} AS NOT MATERIALIZED ({selects[name]})" for name in named)
+    tables = ", ".join(f"{name} AS NOT MATERIALIZED ({_quick(selects[name])})" for name in named)
     joint = ", " if opening[1] else " "
     return f"{opening[1] or 'WITH'} {tables}{joint}{statement[opening.end() :]}"
+
+
+def _quick(view: str) -> str:
+    """Stored views must serve any client, so they build `metrics` in plain SQL, which is slow."""
+    of_run, of_launch = counters.metrics_sql("sqlite"), kernels.columns_sql("sqlite")["metrics"]
+    view = view.replace(of_run, "packed_json(r.layout, r.counters, NULL)")
+    return view.replace(
+        of_launch, f"packed_json(k.layout, {kernels.bytes_sql('sqlite')}, k.places)"
+    )
 
 
 def _with_plain_names(sql: str, own: Mapping[str, views.OwnColumn], dialect: str) -> str:
@@ -205,8 +214,12 @@ def _restrict(connection: Connection, deadline: float) -> None:
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
         connection.exec_driver_sql("SELECT 1")  # after a query, the mode can no longer be changed
         return
-    connection.exec_driver_sql("PRAGMA query_only = ON")
     driver: Any = connection.connection.driver_connection
+    driver.create_function("packed_json", 3, counters.json_writer(connection), deterministic=True)
+    for (view,) in driver.execute("SELECT sql FROM sqlite_master WHERE type = 'view'").fetchall():
+        if (quick := _quick(view)) != view:
+            driver.execute(quick.replace("VIEW", "TEMP VIEW", 1))
+    connection.exec_driver_sql("PRAGMA query_only = ON")
     driver.set_authorizer(_authorize)
     # Calling into Python also lets Ctrl-C in.
     driver.set_progress_handler(lambda: time.monotonic() >= deadline, _SQLITE_STEPS_BETWEEN_SIGNALS)

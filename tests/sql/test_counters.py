@@ -66,6 +66,20 @@ def test_any_client_reads_counters_from_the_views_json(study, db_location):
     assert {type(value) for value in whole.values()} == {float}  # so that SQLite divides them
 
 
+def test_query_gives_the_json_that_any_client_gets(study, db_location):
+    connect = psycopg.connect if "://" in db_location else sqlite3.connect
+    for view, order in {"results": "run", "kernels": "run, launch"}.items():
+        query = f"SELECT CAST(metrics AS TEXT) AS whole, {{}} FROM {view} ORDER BY {order}"
+        with closing(connect(db_location)) as client:
+            expected = [json.loads(row[0]) for row in client.execute(query.format(1))]
+        for beside in ("cycles", "W0_Idle"):
+            found = list(map(json.loads, study.query(query.format(beside)).whole))
+            assert found == expected
+            assert {type(value) for value in found[0].values()} <= {
+                *map(type, expected[0].values())
+            }
+
+
 def test_many_columns_hold_what_each_holds_alone(study):
     every = study.results("old", columns="all")
     for name in ("run", "cycles", "ipc", "W0_Idle", HITS, "average row locality"):
