@@ -44,7 +44,7 @@ _READING_COPY = (
 class Database:
     """A SQLite file or a PostgreSQL database.
 
-    A file of an earlier release is read through an upgraded copy, so that its release can still
+    A file of an earlier release is read through a converted copy, so that its release can still
     open it. The first write upgrades the file itself, as `create` does; with `borrowed`, nothing
     does. A server's database has no copy, and only `create` upgrades it. `mode` is a new file's.
     """
@@ -214,10 +214,15 @@ class Database:
                 f"{self} is from an earlier warpsweep, which could not open it once upgraded; "
                 "when all its users have this version, have its owner run `warpsweep init --tables`"
             )
+        copy = sqlite.converted_copy(self.path) if self.path and is_copied and found else None
         if self.path and is_copied:
             if not is_kept:
                 logger.log(_PROGRESS, _READING_COPY, self)
             self.engine.dispose()
+            if copy and sqlite.reuses(copy):
+                self._use_copy(copy) if create else self._use(sqlite.reading_engine(copy))
+                self.awaits_upgrade = not is_kept
+                return
             self._use_copy(self.path)
         elif found:
             self.before_upgrade()
@@ -228,6 +233,8 @@ class Database:
             if self.path and not is_copied:
                 sqlite.shrink(self.engine)
             self.after_upgrade()
+        if self.path and (copy or (found and not is_copied)):
+            sqlite.replace_copies(self.path, self.engine, copy)
         self.awaits_upgrade = bool(self.path and is_copied and not is_kept)
 
     def _upgrade(self, wait_s: float | None) -> None:

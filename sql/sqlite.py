@@ -1,5 +1,6 @@
 """Connections to a SQLite file, which may be read-only or locked by another process."""
 
+import hashlib
 import logging
 import os
 import shutil
@@ -16,12 +17,14 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, 
 from sqlalchemy.engine import ExceptionContext
 
 from warpsweep.sql.errors import WAITING, code_of
+from warpsweep.sql.schema import REVISION
 
 logger = logging.getLogger(__name__)
 
 READER_BUSY_MS = 9_000
 WRITER_BUSY_MS = 1_000  # SQLite does not hear Ctrl-C while it waits, so a writer waits in steps
 EXPLAIN_AFTER_S = 4
+KEEP_COPY_S = 7 * 86400  # after its last use
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "fuse.sshfs")
 
 
@@ -54,6 +57,42 @@ def scratch_copy(path: Path) -> "tempfile.TemporaryDirectory[str]":
         with closing(_reader(path)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
     return folder
+
+
+def converted_copy(path: Path) -> Path | None:
+    """Where a file of an earlier release is kept converted, as it is now. None while it changes."""
+    with suppress(OSError, RuntimeError):  # a user may have no home
+        journals, found = [_beside(path, suffix) for suffix in ("-wal", "-journal")], path.stat()
+        if not any(journal.exists() and journal.stat().st_size for journal in journals):
+            return Path(f"{_cached(path)}-{REVISION}-{found.st_size}-{found.st_ctime_ns}.db")
+    return None
+
+
+def reuses(copy: Path) -> bool:
+    try:
+        os.utime(copy)
+    except OSError:
+        return False
+    return True
+
+
+def replace_copies(path: Path, converted: Engine, copy: Path | None) -> None:
+    """Delete a file's copies and any that are long unused, and keep `copy` if there is room."""
+    with suppress(OSError, RuntimeError, sqlite3.OperationalError):
+        for old in (own := _cached(path)).parent.glob("*"):
+            if old.name.startswith(own.name) or old.stat().st_mtime < time.time() - KEEP_COPY_S:
+                old.unlink()
+        if copy:
+            own.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=own.parent) as new, converted.connect() as source:
+                driver: Any = source.connection.driver_connection
+                driver.execute("VACUUM INTO ?", [new.name])
+                copy.hardlink_to(new.name)
+
+
+def _cached(path: Path) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warpsweep/converted")
+    return home.absolute() / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
 
 
 def writing_engine(path: Path, to_json: Callable[[Any], str], on_network_disk: bool) -> Engine:

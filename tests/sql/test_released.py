@@ -129,6 +129,36 @@ def test_only_a_write_upgrades_a_file(tmp_path):
         assert new.execute(query).fetchall() == [("renamed", 36, REVISION)]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_file_is_converted_once_until_it_changes(tmp_path, monkeypatch):
+    install(RELEASED / "0002.db.gz", path := str(tmp_path / "old.db"), tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    copies, study = tmp_path / "warpsweep/converted", Study(path)
+    first = study.query("SELECT * FROM results")
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "upgrade", lambda *_: pytest.fail("converted again"))
+        assert study.query("SELECT * FROM results").equals(first)
+        study.dry_run(stand_in.campaign_file(tmp_path))
+        assert study.query("SELECT campaign FROM campaigns").campaign.tolist() == ["kept"]
+    assert copies.stat().st_mode & 0o077 == 0
+    with closing(sqlite3.connect(path)) as old:
+        old.execute("PRAGMA journal_mode = WAL")
+        for name in ("one", "two"):  # these stay in its log
+            with old:
+                old.execute("UPDATE campaign SET name = ?", [name])
+            assert study.status(name).ok == 36
+    assert study.status("two").ok == 36
+    assert len(list(copies.iterdir())) == 1
+    study.rename("two", "three")
+    assert not list(copies.iterdir())
+
+
+def test_a_file_is_read_where_no_copy_can_be_kept(tmp_path, monkeypatch):
+    install(RELEASED / "0002.db.gz", path := str(tmp_path / "old.db"), tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", path)
+    assert Study(path).status("kept").ok == 36
+
+
 def test_a_read_leaves_a_server_of_an_earlier_release_as_it_is(postgres, tmp_path):
     install(RELEASED / "0002.db.gz", url := postgres.new_database(), tmp_path)
     for read in (Study.status, Study.results):
