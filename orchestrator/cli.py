@@ -66,13 +66,13 @@ class _Listed(TyperCommand):
 
 
 def _campaign_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    from warpsweep.results.campaign import open_database
     from warpsweep.sql import campaigns
-    from warpsweep.sql.database import Database
     from warpsweep.sql.errors import StoreError
 
     location = ctx.params.get("db") or os.environ.get("WARPSWEEP_DB", DEFAULT_DB)
     try:
-        with Database(location, borrowed=True) as database, database.read() as connection:
+        with open_database(location, borrowed=True) as database, database.read() as connection:
             return [c.name for c in campaigns.every(connection) if c.name.startswith(incomplete)]
     except StoreError:
         return []

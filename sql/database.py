@@ -63,6 +63,7 @@ class Database:
             _prepare_file(self.path, create, mode)
         self.on_network_disk = bool(self.path and sqlite.is_on_network_disk(self.path))
         self.awaits_upgrade = self._is_read_only = False  # until a copy has been converted
+        self._kept_copy: Path | None = None
         self._cleanup = ExitStack()
         self._watcher: postgres.LockWatcher | None = None
         self._stale_views_told: set[str] = set()
@@ -81,6 +82,12 @@ class Database:
 
     def after_upgrade(self) -> None:
         """Called once such a database, or its copy, has the present tables."""
+
+    def has_stale_copy(self) -> bool:
+        """Whether it must be opened again, since the file has changed or its copy is gone."""
+        if not (self.path and (copy := self._kept_copy)):
+            return False
+        return copy != sqlite.converted_copy(self.path) or not sqlite.reuses(copy)
 
     def __str__(self) -> str:
         """Safe to print: it holds no password."""
@@ -221,7 +228,7 @@ class Database:
             self.engine.dispose()
             if copy and sqlite.reuses(copy):
                 self._use_copy(copy) if create else self._use(sqlite.reading_engine(copy))
-                self.awaits_upgrade = not is_kept
+                self.awaits_upgrade, self._kept_copy = not is_kept, copy
                 return
             self._use_copy(self.path)
         elif found:
@@ -235,6 +242,7 @@ class Database:
             self.after_upgrade()
         if self.path and (copy or (found and not is_copied)):
             sqlite.replace_copies(self.path, self.engine, copy)
+            self._kept_copy = copy if copy and sqlite.reuses(copy) else None
         self.awaits_upgrade = bool(self.path and is_copied and not is_kept)
 
     def _upgrade(self, wait_s: float | None) -> None:

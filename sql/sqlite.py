@@ -25,6 +25,7 @@ READER_BUSY_MS = 9_000
 WRITER_BUSY_MS = 1_000  # SQLite does not hear Ctrl-C while it waits, so a writer waits in steps
 EXPLAIN_AFTER_S = 4
 KEEP_COPY_S = 7 * 86400  # after its last use
+SETTLED_S = 2  # some file systems count whole seconds, so a second write could go unnoticed
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "fuse.sshfs")
 
 
@@ -63,17 +64,18 @@ def converted_copy(path: Path) -> Path | None:
     """Where a file of an earlier release is kept converted, as it is now. None while it changes."""
     with suppress(OSError, RuntimeError):  # a user may have no home
         journals, found = [_beside(path, suffix) for suffix in ("-wal", "-journal")], path.stat()
-        if not any(journal.exists() and journal.stat().st_size for journal in journals):
+        is_settled = found.st_ctime < time.time() - SETTLED_S
+        if is_settled and not any(each.exists() and each.stat().st_size for each in journals):
             return Path(f"{_cached(path)}-{REVISION}-{found.st_size}-{found.st_ctime_ns}.db")
     return None
 
 
 def reuses(copy: Path) -> bool:
-    try:
+    """Mark a copy as used, if it is there and is this user's own."""
+    with suppress(OSError):
         os.utime(copy)
-    except OSError:
-        return False
-    return True
+        return copy.stat().st_uid == os.geteuid()
+    return False
 
 
 def replace_copies(path: Path, converted: Engine, copy: Path | None) -> None:

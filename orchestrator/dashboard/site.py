@@ -32,8 +32,8 @@ class Site:
     def open(self) -> Database:
         """Open the database on first use, and again once another file has taken its path."""
         with self._lock:
-            if self._database and _inode(self._database) != self._inode:
-                self._database.close()
+            if (old := self._database) and (_inode(old) != self._inode or old.has_stale_copy()):
+                old.close()
                 self._database = None
             if not self._database:
                 self._database = open_database(self.location)

@@ -15,6 +15,7 @@ from sqlalchemy import MetaData, NullPool, create_engine
 
 from tests.support import stand_in
 from warpsweep import InputError, Study
+from warpsweep.dashboard.site import Site
 from warpsweep.results.campaign import this_process
 from warpsweep.sql import schema
 from warpsweep.sql.schema import REVISION
@@ -134,13 +135,18 @@ def test_a_file_is_converted_once_until_it_changes(tmp_path, monkeypatch):
     install(RELEASED / "0002.db.gz", path := str(tmp_path / "old.db"), tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     copies, study = tmp_path / "warpsweep/converted", Study(path)
+    monkeypatch.setattr("warpsweep.sql.sqlite.SETTLED_S", 600)
+    study.status("kept")
+    assert not copies.exists()  # it was written just now
+    monkeypatch.setattr("warpsweep.sql.sqlite.SETTLED_S", 0)
     first = study.query("SELECT * FROM results")
+    (site := Site(path, "", allow_control=False)).open()
     with monkeypatch.context() as patch:
         patch.setattr(command, "upgrade", lambda *_: pytest.fail("converted again"))
         assert study.query("SELECT * FROM results").equals(first)
         study.dry_run(stand_in.campaign_file(tmp_path))
         assert study.query("SELECT campaign FROM campaigns").campaign.tolist() == ["kept"]
-    assert copies.stat().st_mode & 0o077 == 0
+    assert [each.stat().st_mode & 0o077 for each in (copies, *copies.iterdir())] == [0, 0]
     with closing(sqlite3.connect(path)) as old:
         old.execute("PRAGMA journal_mode = WAL")
         for name in ("one", "two"):  # these stay in its log
@@ -151,11 +157,14 @@ def test_a_file_is_converted_once_until_it_changes(tmp_path, monkeypatch):
     assert len(list(copies.iterdir())) == 1
     study.rename("two", "three")
     assert not list(copies.iterdir())
+    with site.open() as database, database.read() as connection:
+        assert connection.exec_driver_sql("SELECT name FROM campaign").scalar() == "three"
 
 
 def test_a_file_is_read_where_no_copy_can_be_kept(tmp_path, monkeypatch):
     install(RELEASED / "0002.db.gz", path := str(tmp_path / "old.db"), tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", path)
+    monkeypatch.setattr("warpsweep.sql.sqlite.SETTLED_S", 0)
     assert Study(path).status("kept").ok == 36
 
 
