@@ -85,16 +85,25 @@ def _figures(run: FinishedRun, names: Sequence[str]) -> list[float | None]:
     return [float(run.metrics[name]) if name in run.metrics else None for name in names]
 
 
+def insert_each(
+    connection: Connection, table: Table, columns: str, rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Values go to the driver as they are. Rows that are there already are passed over."""
+    run, mark = connection.exec_driver_sql, "?" if connection.dialect.name == "sqlite" else "%s"
+    if mark == "?":
+        run(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
+    marks = ", ".join([mark] * (columns.count(",") + 1))
+    run(f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING", list(rows))
+
+
 def _insert(
     connection: Connection, table: Table, columns: str, rows: Iterable[tuple[Any, ...]]
 ) -> None:
-    """Rows that are there already are passed over."""
-    run = connection.exec_driver_sql
-    into = f"INSERT INTO {table.name} ({columns})"
+    """Like `insert_each`, for very many rows at once."""
     if connection.dialect.name == "sqlite":
-        run(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
-        run(f"{into} VALUES (?{', ?' * columns.count(',')}) ON CONFLICT DO NOTHING", list(rows))
+        insert_each(connection, table, columns, rows)
         return
+    run = connection.exec_driver_sql
     # COPY cannot pass over a conflict, so it fills a table of its own.
     run(f"CREATE TEMPORARY TABLE arriving AS SELECT {columns} FROM {table.name} WITH NO DATA")
     driver: Any = connection.connection.driver_connection
@@ -104,5 +113,5 @@ def _insert(
                 copy.write_row(row)
     except connection.dialect.loaded_dbapi.Error as error:
         raise exc.DBAPIError("COPY", None, error) from error
-    run(f"{into} SELECT * FROM arriving ON CONFLICT DO NOTHING")
+    run(f"INSERT INTO {table.name} ({columns}) SELECT * FROM arriving ON CONFLICT DO NOTHING")
     run("DROP TABLE arriving")

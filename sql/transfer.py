@@ -1,16 +1,22 @@
 """Copies a campaign's rows into another database, or deletes them."""
 
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import (
+    JSON,
     ColumnElement,
     Connection,
+    DateTime,
     Select,
     Table,
+    Text,
+    cast,
     delete,
     func,
     insert,
@@ -19,14 +25,13 @@ from sqlalchemy import (
     update,
 )
 
-from warpsweep.sql import attempts, campaigns, counters, pieces
+from warpsweep.sql import attempts, bulk, campaigns, counters, pieces
 from warpsweep.sql.attempts import StoredAttempt
 from warpsweep.sql.plan import FINISHED, UNFINISHED, WITH_RESULTS, RunState, planned_by
 from warpsweep.sql.schema import (
     among,
     attempt,
     goal_check,
-    insert_new,
     kernel_block,
     model_version,
     optimization,
@@ -73,9 +78,27 @@ def copy_campaign(source: Connection, source_id: int, target: Connection, target
 
 
 def _parts(connection: Connection, query: Select[Any]) -> Iterator[list[dict[str, Any]]]:
+    """JSON stays text, since parsing it and writing it again is most of a copy's time."""
+    shown = query.selected_columns
+    texts = (cast(c, Text).label(c.name) if isinstance(c.type, JSON) else c for c in shown)
+    query = query.with_only_columns(*texts, maintain_column_froms=True)
     with connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
-        for part in rows.mappings().partitions():
-            yield [dict(row) for row in part]
+        names = list(rows.keys())
+        for part in rows.partitions():
+            yield [dict(zip(names, row, strict=True)) for row in part]
+
+
+def _add(target: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert what `_parts` gave, passing over the rows that are there already."""
+    for column in (table.c[name] for name in rows[0]) if rows else ():
+        name, write = column.name, column.type.dialect_impl(target.dialect).bind_processor
+        is_json = isinstance(column.type, JSON)
+        if (is_json or isinstance(column.type, DateTime)) and (adapt := write(target.dialect)):
+            # Not every server's encoding can read an escape.
+            for row in (r for r in rows if r[name] and (not is_json or "\\u" in r[name])):
+                row[name] = adapt(json.loads(row[name]) if is_json else row[name])
+    if rows:
+        bulk.insert_each(target, table, ", ".join(rows[0]), map(itemgetter(*rows[0]), rows))
 
 
 def _copy(
@@ -84,7 +107,7 @@ def _copy(
     """Copy the rows that the target lacks, in their order, with new ids and `own` columns."""
     query = select(*(column for column in table.c if column.name != "id")).where(which)
     for part in _parts(source, query.order_by(*table.primary_key)):
-        insert_new(target, table, [row | own for row in part])
+        _add(target, table, [row | own for row in part])
 
 
 def _planned(connection: Connection, owner: int) -> dict[str, Any]:
@@ -113,16 +136,18 @@ def _copy_results(
             key, here = row["run_key"], known[row["run_key"]]
             if key in ours and ours[key].state in FINISHED:
                 copied.disputed += here.outcome != row["outcome"]
-            elif (here.outcome, here.reading) != (row["outcome"], row["reading"] or here.reading):
+            elif here.outcome != row["outcome"] or (
+                here.reading != ((row["reading"] and json.loads(row["reading"])) or here.reading)
+            ):
                 moved[key] = uuid.uuid4().hex[: len(key)]
                 row |= {"run_key": moved[key], "origin": row["origin"] or key}
         _copy_layouts(source, target, part)
-        insert_new(target, run_result, new := [r for r in part if r["run_key"] not in known])
+        _add(target, run_result, new := [r for r in part if r["run_key"] not in known])
         added.update(row["run_key"] for row in new)
     for part in _parts(source, select(kernel_block).where(kernel_block.c.run_key.in_(keys))):
         rows = [r | {"run_key": moved.get(r["run_key"], r["run_key"])} for r in part]
         _copy_layouts(source, target, part)
-        insert_new(target, kernel_block, [r for r in rows if r["run_key"] in added])
+        _add(target, kernel_block, [r for r in rows if r["run_key"] in added])
     return moved
 
 
@@ -153,7 +178,7 @@ def _copy_runs(
                 ending = {column: row[column] for column in ("state", "run_key", "suspect_reason")}
                 today = row["current_key"] or here.current_key
                 finished.append({"which": here.id, "current_key": today, **ending})
-        insert_new(target, planned_run, new)
+        _add(target, planned_run, new)
         update_each(target, planned_run.c.id, finished)
         copied.runs += len(new) + len(finished)
 
@@ -170,7 +195,7 @@ def _copy_details(
             for row in part:
                 stored_as, name = row.pop("key"), row.pop("current_key")
                 row.update(own, planned_run_id=(ours.get(stored_as) or ours[name]).id)
-            insert_new(target, table, part)
+            _add(target, table, part)
 
     # A run that was kept through an edit has its attempts under the campaign's earlier form.
     is_its = attempt.c.run_key == func.coalesce(run_result.c.origin, key)
