@@ -69,13 +69,18 @@ def table(
     escape: Callable[[str], str] = str,
 ) -> str:
     """Aligned columns that are never cut short or wrapped; numbers stand to the right."""
-    from tabulate import tabulate
-
     body = list(rows)
     sides = [
         "right" if all(_is_figure(row[i]) for row in body) else "left" for i in range(len(header))
     ]
     lines = [[escape(plain(cell(v)).replace("\n", " ")) for v in row] for row in (header, *body)]
+    if style == "plain" and all(map(str.isascii, map("".join, lines))):  # tabulate is slow
+        columns = [list(map(str.strip, column)) for column in zip(*lines, strict=True)]
+        widths = zip(sides, (max(map(len, column)) for column in columns), strict=True)
+        form = "  ".join(f"%{'-' * (side == 'left')}{width}s" for side, width in widths)
+        return "\n".join((form % line).rstrip() for line in zip(*columns, strict=True))
+    from tabulate import tabulate
+
     # As a header, the first line would be padded, which a terminal has no room for.
     headers = () if style == "plain" else "firstrow"
     aligned = sides if body or style == "plain" else None
