@@ -1,6 +1,6 @@
 """A sparse, warped Gaussian process with heavy-tailed noise: the best learner on few rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +14,7 @@ from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples, Regressor
 from warpsweep.models.learners.kernel import (
     DETAILED,
+    OUTLIER_ROUNDS,
     PLAIN,
     RUGGED,
     Evidence,
@@ -72,6 +73,8 @@ class GaussianProcess(Regressor):
         return self._finish(_refined(rough), examples, seed)
 
     def relearn(self, examples: Examples, seed: int) -> Self:
+        if len(examples) >= len(self.y) == MOST_ROWS:  # one random part is as good as another
+            return self
         return self._given(self.kernel, self.used, examples, seed)
 
     @classmethod
@@ -90,7 +93,12 @@ class GaussianProcess(Regressor):
     @classmethod
     def _given(cls, kernel: Kernel, used: NDArray[np.bool_], examples: Examples, seed: int) -> Self:
         many = examples.at_most(MOST_ROWS, seed).only(used)
-        return cls.of(Evidence(kernel, many, np.ones(len(many))).discounting_outliers(), used)
+        # The cost is cubic, so all but the last round look for outliers in a few rows at a time.
+        parts = np.array_split(np.arange(len(many)), -(-len(many) // MOST_TUNING_ROWS))
+        apart = (Evidence(kernel, many.take(rows), np.ones(len(rows))) for rows in parts)
+        inflation = [each.discounting_outliers(OUTLIER_ROUNDS - 1).inflation for each in apart]
+        whole = Evidence(kernel, many, np.concatenate(inflation))
+        return cls.of(whole.discounting_outliers(rounds=1), used)
 
     @classmethod
     def of(cls, evidence: Evidence, used: NDArray[np.bool_]) -> Self:
@@ -117,14 +125,20 @@ class GaussianProcess(Regressor):
             yield slice(start, start + size), warped[start : start + size]
 
     def predict(self, x: Floats) -> Floats:
+        return self._once_each(self._predict, x)
+
+    def spread(self, x: Floats) -> Floats:
+        return self._once_each(self._spread, x)
+
+    def _once_each(self, compute: Callable[[Floats], Floats], x: Floats) -> Floats:
         if len(x) < MANY_DESIGNS:
-            return self._predict(x)
+            return compute(x)
         # In the few inputs that are used, most designs of a discrete space repeat one another.
         mixer = np.random.default_rng(0).random(len(self.used)) * self.used
         which, distinct = pd.factorize(x @ mixer)
         examples = np.empty(len(distinct), dtype=np.intp)
         examples[which] = np.arange(len(x))
-        return np.asarray(self._predict(x[examples])[which])
+        return np.asarray(compute(x[examples])[which])
 
     def _predict(self, x: Floats) -> Floats:
         kernel, bent = self.kernel, np.empty(len(x))
@@ -138,12 +152,12 @@ class GaussianProcess(Regressor):
         )
         return np.asarray(np.log(growth) / bend)
 
-    def spread(self, x: Floats) -> Floats:
+    def _spread(self, x: Floats) -> Floats:
         kernel = self.kernel
         variance = kernel.noise(x[:, self.used]) + kernel.amplitude + 1
         for rows, warped in self._blocks(x, 1024):
             covariance = kernel.matern(warped, self._known)[0] + kernel.trend(warped, self._known)
-            explained = scipy.linalg.solve_triangular(self._cholesky, covariance.T, lower=True)
+            explained = scipy.linalg.lapack.dtrtrs(self._cholesky, covariance.T, lower=True)[0]
             variance[rows] += warped**2 @ kernel.slope_variances - (explained**2).sum(axis=0)
         steepness = np.exp(kernel.target_bend * self.predict(x))
         return np.asarray(np.sqrt(np.maximum(variance, 1e-12)) / steepness)

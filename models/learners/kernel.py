@@ -11,6 +11,7 @@ from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples
 
 JITTER = 1e-8
+MANY_ROWS = 200
 
 # An input costs nothing below this log strength, and SPARSITY nats for each unit above it.
 FREE_STRENGTH = -8.0
@@ -215,6 +216,13 @@ class Evidence:
         """The lower triangle of the covariance's inverse."""
         return np.asarray(scipy.linalg.lapack.dpotri(self.cholesky, lower=True)[0])
 
+    def precisions(self) -> Floats:
+        """The diagonal of the covariance's inverse. Alone, it takes half the work."""
+        if len(self.examples) <= MANY_ROWS:
+            return np.diag(self.precision)
+        inverse = scipy.linalg.lapack.dtrtri(self.cholesky, lower=True)[0]
+        return np.asarray(np.einsum("ij,ij->j", inverse, inverse))
+
     def misfit(self) -> float:
         """The negative log likelihood, with the Jacobian of the target's warp."""
         jacobian = self.kernel.target_bend[0] * self.examples.y.sum()
@@ -228,7 +236,7 @@ class Evidence:
 
     def unexplained(self) -> float:
         """The share of the target's variance that leave-one-out predictions miss."""
-        return float(np.mean((self.weights / np.diag(self.precision)) ** 2))
+        return float(np.mean((self.weights / self.precisions()) ** 2))
 
     def gradient(self) -> Floats:
         kernel, (warped, by_bend), (matern, slope) = self.kernel, self.inputs, self.matern
@@ -276,11 +284,11 @@ class Evidence:
         )
         return at(best.x)
 
-    def discounting_outliers(self) -> "Evidence":
+    def discounting_outliers(self, rounds: int = OUTLIER_ROUNDS) -> "Evidence":
         """Expectation-maximisation steps towards Student-t noise."""
         current = self
-        for _ in range(OUTLIER_ROUNDS):
-            surprise = 1 + current.noise * (current.weights**2 - np.diag(current.precision))
+        for _ in range(rounds):
+            surprise = 1 + current.noise * (current.weights**2 - current.precisions())
             inflation = (TAIL + current.inflation * surprise) / (TAIL + 1)
             current = Evidence(self.kernel, self.examples, inflation)
             vars(current).update(inputs=self.inputs, matern=self.matern)  # only the noise changes

@@ -13,11 +13,19 @@ import pandas as pd
 
 from warpsweep.analysis.findings import Finding
 from warpsweep.analysis.training_runs import REPEATS, Relatives, training_runs
-from warpsweep.analysis.versions import CurrentVersion, FitRequest, Version, make_versions
+from warpsweep.analysis.versions import (
+    CurrentVersion,
+    FitRequest,
+    Version,
+    fills_memory,
+    make_versions,
+)
 from warpsweep.campaign.facts import Facts
 from warpsweep.common.errors import InputError, suggestion
 from warpsweep.common.hashing import content_hash
+from warpsweep.common.log import PROGRESS
 from warpsweep.common.options import Benchmarks, CampaignName, Option, request
+from warpsweep.common.text import counted
 from warpsweep.models.fitting import LEARNERS
 from warpsweep.results.campaign import facts_of
 from warpsweep.results.filters import match
@@ -93,14 +101,20 @@ def train(
     facts, targets = facts_of(stored), [target_of(database, name, target) for target in targets]
     wanted = list(dict.fromkeys(targets or [*facts.targets, *(m.target for m in history)]))
     options = _Options(learner, force, growth, facts, history, Relatives(database, stored))
-    steps = []
+    steps: list[FitRequest | Trained] = []
+    done: list[Trained] = []
     for benchmark in chosen:
         with database.read() as connection:
             runs = training_runs(connection, stored, benchmark.id, wanted)
         steps += [_step(database, options, benchmark, target, runs) for target in wanted]
-    fits = [step for step in steps if isinstance(step, FitRequest)]
-    with closing(make_versions(fits, jobs)) as made:
-        return [s if isinstance(s, Trained) else _store(database, s, next(made)) for s in steps]
+        fits = [step for step in steps if isinstance(step, FitRequest)]
+        if benchmark is chosen[-1] or fills_memory(fits, jobs):
+            with closing(make_versions(fits, jobs)) as made:
+                done += [
+                    s if isinstance(s, Trained) else _store(database, s, next(made)) for s in steps
+                ]
+            steps, fits = [], []
+    return done
 
 
 def log_problems(done: Sequence[Trained], prefix: str = "") -> None:
@@ -136,6 +150,7 @@ def models_in_use(
         tally = plan.tally(connection, stored.id)
     known = history()
     if missing := [n for n in names if not any(m.in_use and m.benchmark == n for m in known)]:
+        logger.log(PROGRESS, f"Fitting {counted(len(missing), 'missing model')} of {target}")
         done, known = train(database, name, targets=[target], benchmarks=missing), history()
         for result in (result for result in done if result.action == Action.SKIPPED):
             if benchmarks or not known:

@@ -91,6 +91,12 @@ class Version(NamedTuple):
     ranks: list[dict[str, Any]]
 
 
+def fills_memory(requests: Sequence[FitRequest], jobs: int) -> bool:
+    """Whether these should be fitted before any more runs are read."""
+    is_enough = jobs == 1 or len(requests) >= FITS_PER_PROCESS * jobs
+    return is_enough and sum(len(request.training) for request in requests) >= MOST_PARALLEL_ROWS
+
+
 def make_versions(
     requests: Sequence[FitRequest], jobs: int
 ) -> Generator[Version | str, None, None]:
@@ -253,7 +259,9 @@ def out_of_fold(surrogate: Surrogate, training: pd.DataFrame) -> pd.DataFrame:
     folds = Folds.of(designs, surrogate.settings["seed"]).held_out()
     for replica, rows in zip(surrogate.replicas, map(tested, folds), strict=True):
         x = encoding.inputs(designs.iloc[rows])
-        centre, margin = replica.predict(x), surrogate.reach * replica.spread(x)
+        # Intervals are slow, and only those of the rows that are shown are needed.
+        centre, margin, step = replica.predict(x), np.full(len(x), np.nan), len(x) // MOST_CHECKS
+        margin[:: step or 1] = surrogate.reach * replica.spread(x[:: step or 1])
         ends = {"predicted": centre, "low": centre - margin, "high": centre + margin}
         answer = {name: encoding.measured(designs.iloc[rows], y) for name, y in ends.items()}
         parts.append(pd.DataFrame(answer, index=training.index[rows]))
@@ -264,7 +272,8 @@ def _plot_data(
     surrogate: Surrogate, explanation: Explanation, checks: pd.DataFrame
 ) -> dict[str, Any]:
     pairs, background = explanation.interactions[:MOST_SURFACES], Background(surrogate)
-    shown = checks.sample(min(len(checks), MOST_CHECKS), random_state=0).sort_index()
+    shown = checks.dropna(subset="low")
+    shown = shown.sample(min(len(shown), MOST_CHECKS), random_state=0).sort_index()
     is_wide = checks.measured.max() > WIDE_RANGE * checks.measured.min() > 0
     minor = explanation.importance.parameter[explanation.importance.percent < MENTIONED_PERCENT]
     return {

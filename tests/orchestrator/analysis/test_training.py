@@ -10,7 +10,7 @@ from tests.support.cli import wait_until
 from tests.support.in_process import Project
 from warpsweep import Study
 from warpsweep.analysis.findings import Finding
-from warpsweep.analysis.training import train
+from warpsweep.analysis.training import train, versions
 from warpsweep.common.errors import WarpsweepError
 from warpsweep.sql import campaigns, model_versions
 from warpsweep.sql.database import Database
@@ -153,6 +153,19 @@ def test_parallel_fits_reach_their_own_benchmarks(shell, toy_runs):
     shell("train", "toy", "--jobs", 2, "--learner", "starchart")
     rows = {v["benchmark"]: v["training_rows"] for v in shell.json("models", "toy")}
     assert rows == {f"b{i}": 6 + i for i in range(6)}
+
+
+def test_large_benchmarks_are_fitted_in_turn_with_their_curves(shell, toy_runs, monkeypatch):
+    monkeypatch.setattr("warpsweep.analysis.versions.MOST_PARALLEL_ROWS", 3000)
+    shell.load(pd.concat(toy_runs(n).assign(benchmark=f"b{n}") for n in (8, 3200, 9)))
+    with Database(shell.db) as database:
+        assert [each.benchmark for each in train(database, "toy")] == ["b8", "b3200", "b9"]
+        (found,) = versions(database, "toy", benchmarks=["b3200"])
+    assert [point["rows"] for point in found.learning_curve] == [400, 800, 1600, 3200]
+    assert all(0.2 < point["error_pct"] < 0.3 for point in found.learning_curve)  # the noise
+    inside = [check["low"] <= check["measured"] <= check["high"] for check in found.checks]
+    assert len(inside) == 300
+    assert 0.85 < np.mean(inside) < 0.95
 
 
 def test_the_background_trainer_stores_a_model_and_a_report(shell, toy_runs):
