@@ -92,13 +92,13 @@ def _changed(runs: pd.DataFrame, facts: Facts) -> pd.DataFrame | None:
     own = runs[~runs[ROLE].isin((HOLDOUT, PROPOSAL, Role.REPLICATE))][names].drop_duplicates()
     if len(names) < 2 or own.empty:
         return None
-    designs = runs[names][pd.MultiIndex.from_frame(runs[names]).isin(pd.MultiIndex.from_frame(own))]
     for centre in (pd.Series(facts.baseline).reindex(names), own.mode().iloc[0]):
-        is_moved = (designs != centre).to_numpy()
-        counts = is_moved.sum(axis=1)
+        counts = (own != centre).to_numpy().sum(axis=1)
         if counts.min() or (counts.max() > 1 and not facts.space.constraints):
             continue
-        records = zip(designs.to_dict("records"), is_moved, strict=True)
+        is_own = pd.MultiIndex.from_frame(runs[names]).isin(pd.MultiIndex.from_frame(own))
+        designs = runs[names][is_own]
+        records = zip(designs.to_dict("records"), (designs != centre).to_numpy(), strict=True)
         moves = [{name: design[name] for name in compress(names, row)} for design, row in records]
         groups = list(map(" & ".join, moves))
         whole: dict[Any, Any] = {p.name: p.values[0] for p in facts.space} | centre.to_dict()

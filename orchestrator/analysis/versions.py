@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+import scipy
 from sqlalchemy import Connection
 
 from warpsweep.analysis.changes import MOST_DESIGNS, changes_in
@@ -221,7 +221,8 @@ def _verdict(
         return True, None
     both = checks.loc[guessed.index]
     old, new = misses_pct(guessed, both.measured), misses_pct(both.predicted, both.measured)
-    luck = stdtrit(len(new) - 1, 1 - LUCK) * (new - old).std(ddof=1) / len(new) ** 0.5
+    reach = scipy.special.stdtrit(len(new) - 1, 1 - LUCK)
+    luck = reach * (new - old).std(ddof=1) / len(new) ** 0.5
     if new.mean() <= max(NOTICEABLY_WORSE * old.mean(), old.mean() + max(luck, NEGLIGIBLE_PCT)):
         return True, None
     return request.insist or bool(new.mean() < CLEARLY_WORSE * old.mean()), (

@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from markupsafe import Markup
@@ -117,6 +116,8 @@ def keep_writing(database: Database, name: str, path: Path, view: View | None = 
 
 
 def _render(data: ReportData) -> str:
+    from importlib.metadata import version
+
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
+from warpsweep.campaign.fields import loaded
 from warpsweep.campaign.sections import too_many_failures
 from warpsweep.campaign.space.space import CONFIG
 from warpsweep.common.text import counted, duration, number, short_name, size, some
@@ -48,12 +48,9 @@ class Snapshot:
     active: dict[str, dict[str, Any]] = field(default_factory=dict)  # by each attempt's token
 
 
-_SNAPSHOT = TypeAdapter(Snapshot)
-
-
 def snapshot_of(stored: StoredCampaign) -> Snapshot:
     """What the campaign's driver last reported."""
-    return _SNAPSHOT.validate_python(stored.progress or {})
+    return loaded(Snapshot, stored.progress or {})
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
+from pydantic import TypeAdapter
 
 from warpsweep.analysis.helper_process import HelperError, HelperProcess
 from warpsweep.analysis.optimizer import answers as tables
-from warpsweep.analysis.optimizer.answers import STORED, Answer, Entry, Kind
+from warpsweep.analysis.optimizer.answers import Answer, Entry, Kind
 from warpsweep.analysis.optimizer.question import Formulation, read_question
 from warpsweep.analysis.optimizer.solver import solve
 from warpsweep.analysis.prediction import designs_of, read_designs
@@ -206,7 +207,7 @@ def _store(database: Database, formulation: Formulation, answer: Answer) -> None
     key = f"{answer.question.model_dump_json()} {answer.trials is not None}"
     try:
         with database.write() as connection:
-            stored = STORED.dump_python(answer, mode="json")
+            stored = TypeAdapter(Answer).dump_python(answer, mode="json")
             steering.add_optimization(connection, formulation.stored.id, key, stored)
     except StoreError as error:
         logger.warning(f"this answer is not stored, so the report will lack it: {error}")

@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from warpsweep.campaign.sections import Question
 from warpsweep.common.text import number
 from warpsweep.common.units import Design
@@ -91,9 +89,6 @@ class Answer:
     baselines: Mapping[str, Entry] = field(default_factory=dict)
     modelled: Sequence[str] = ()  # the metrics that have models
     configs: Sequence[str] = ()  # the files that were written for its designs
-
-
-STORED = TypeAdapter(Answer)
 
 
 def finite(value: float) -> float | None:

@@ -12,6 +12,7 @@ from warpsweep.analysis import forecast as wording
 from warpsweep.analysis.findings import pareto_front
 from warpsweep.analysis.optimizer import answers
 from warpsweep.analysis.optimizer.answers import Answer, Entries
+from warpsweep.campaign.fields import loaded
 from warpsweep.campaign.space.space import describe
 from warpsweep.common.text import cell, listed
 from warpsweep.report import canvas, words
@@ -91,7 +92,7 @@ def _section(data: ReportData, cost: str, chart: str) -> Section | None:
     if caveat := data.facts.power_caveat([cost]):
         parts.append(Note(words.sentence(caveat)))
     names, rows = [parameter.name for parameter in data.facts.space if parameter.varies], []
-    for name, runs in every.items():
+    for name, runs in every.items() if data.view.is_page else ():
         for run in canvas.spread_out(front(runs, speed, cost).to_dict("records"), MOST_LISTED):
             figures = (words.amount(run[each], each, 4) for each in (speed, cost))
             rows.append([name, *figures, *(cell(run.get(each)) for each in names)])
@@ -162,7 +163,7 @@ def optimization_section(data: ReportData) -> Section | None:
         stored = steering.optimizations(connection, data.stored.id, MOST_ANSWERS)
     wanted = {benchmark.name for benchmark in data.benchmarks}
     parts: list[Part] = []
-    for number, answer in enumerate(map(answers.STORED.validate_python, stored), start=1):
+    for number, answer in enumerate(loaded(list[answers.Answer], stored), start=1):
         is_joint = answer.question.together
         groups = [g for g, found in answer.designs.items() if found and (is_joint or g in wanted)]
         parts += _answer(answer, groups, number) if groups else ()

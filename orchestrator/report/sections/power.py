@@ -7,12 +7,7 @@ import pandas as pd
 
 from warpsweep.common.errors import InputError
 from warpsweep.common.text import counted
-from warpsweep.dvfs import energy
-from warpsweep.dvfs.columns import Columns, PowerTable
-from warpsweep.dvfs.sources import from_campaign
 from warpsweep.models.domain import ModelInputError
-from warpsweep.models.metrics import mean_error_pct
-from warpsweep.models.power.measurements import CLOCKS, FEWEST_GROUPS, Measurements
 from warpsweep.report import canvas, words
 from warpsweep.report.data import Chart, Figure, Note, Part, ReportData, Section, Table
 
@@ -32,7 +27,7 @@ def section(data: ReportData) -> Section | None:
     others = [p.name for p in data.facts.space if p.varies and p.name not in _CLOCK_PARAMETERS]
     if not others or any(own.duplicated(others).mean() >= 1 / 3 for own in runs.values()):
         try:
-            parts += _across_clocks(from_campaign(data.stored, runs, Columns()))
+            parts += _across_clocks(data, runs)
         except (InputError, ModelInputError) as error:
             parts.append(Note(f"Power is not compared across clocks: {error}."))
     return Section("Power", parts)
@@ -72,7 +67,13 @@ def _components(runs: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
         yield Table("Mean power by component, in watts", header, list(rows), folded=True)
 
 
-def _across_clocks(table: PowerTable) -> Iterator[Part]:
+def _across_clocks(report: ReportData, runs: dict[str, pd.DataFrame]) -> Iterator[Part]:
+    from warpsweep.dvfs import energy, sources
+    from warpsweep.dvfs.columns import Columns
+    from warpsweep.models.metrics import mean_error_pct
+    from warpsweep.models.power.measurements import CLOCKS, FEWEST_GROUPS, Measurements
+
+    table = sources.from_campaign(report.stored, runs, Columns())
     rows = table.rows
     clocks = [c for c in _CLOCK_NAMES if c in rows and rows[c].nunique() > 1]
     settings = rows.drop_duplicates(["application", *clocks]).groupby("application").size()

@@ -19,8 +19,6 @@ from warpsweep.results.comparison.suite import BENCHMARK, CAPPED, ERROR, Suite
 from warpsweep.results.reader import RUN
 from warpsweep.sql import activity
 from warpsweep.sql.database import Database
-from warpsweep.workers.profilers import read_profile
-from warpsweep.workers.profilers.profile import ProfileError
 from warpsweep.workers.text import chunks
 
 Profiles = PathLike | Sequence[PathLike] | Mapping[str, PathLike]  # a mapping is by benchmark
@@ -225,6 +223,9 @@ def _owner(path: Path, simulated: Mapping[str, Mapping[str, KernelTime]]) -> str
 
 def _measured(path: Path, hertz: float, cores: float, notes: list[str]) -> dict[str, KernelTime]:
     """`hertz` and `cores` are those of the simulated GPU, or 0 where they are unknown."""
+    from warpsweep.workers.profilers import read_profile
+    from warpsweep.workers.profilers.profile import ProfileError
+
     try:
         profile = read_profile(path)
     except ProfileError as error:
