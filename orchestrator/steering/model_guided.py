@@ -292,7 +292,10 @@ class ModelGuidedSampler:
         domain = domain_of(self._facts, benchmark.needs, target)
         try:
             model = fitting.fit(rows, target, domain, learner=self._facts.learner, validate=False)
-        except ModelInputError:  # There are too few runs yet.
+        except ModelInputError:
+            # More runs would not mend it, and the campaign would go on to its ceiling.
+            if rows[DESIGN][rows[FRACTION] == 1].nunique() >= goal.FIRST_FIT:
+                raise
             return None
         return _Model(lambda designs: model.mean(domain.read(designs)), known, model)
 
