@@ -18,7 +18,7 @@ STUDY = RECORDING.with_name("gtx480-study")
 LONGER = Path(__file__).parent / "data" / "longer"
 # Small programs that thrash, gather or stream, on a third of a GTX480 and on a small QV100.
 BROAD = (LONGER.with_name("broad"), LONGER.with_name("broad-qv100"))
-# The bottleneck learner was developed on these, and takes its priors from them.
+# The bottleneck learner was developed on these, and its priors are tuned on them.
 DEVELOPMENT = (STUDY, LONGER, *BROAD)
 
 

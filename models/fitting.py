@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from warpsweep.models import one_thread
-from warpsweep.models.bottleneck import priors
 from warpsweep.models.bottleneck.priors import ProgramPrior
 from warpsweep.models.domain import Domain, Floats, ModelInputError
 from warpsweep.models.encoding import FRACTION, Encoding, fractions_of
@@ -137,13 +136,12 @@ def fit(
     previous: Surrogate | None = None,
     validate: bool = True,
     related: Sequence[ProgramPrior] = (),
-    shipped_priors: bool = True,
 ) -> Surrogate:
     """Model `target` from the rows that have a value for it.
 
     A row whose `FRACTION` is under 1 is a short run. Predictions and errors are about whole runs.
     `previous` is a warm start, used where it cannot leak held-out rows into the error.
-    `related` holds other programs' priors, which join the `shipped_priors`.
+    `related` holds other programs' priors.
     Without `validate` fitting is several times faster, but there is no `cv_error_pct`, intervals
     are not calibrated, and `auto` weighs its learners by the number of rows alone.
     """
@@ -167,12 +165,10 @@ def fit(
     encoding = Encoding.learn(designs, measured, domain, structured=learner not in PUBLISHED)
     encoding = encoding.with_counters(designs.iloc[whole], counted)
 
-    known = priors.combined(related) if shipped_priors and domain.machine else related
-
     def encoded(by: Encoding) -> Examples:
         handicap = np.array([column.handicap for column in by.columns], dtype=float)
         x, y = by.inputs(designs), by.target(designs, measured)
-        return Examples(x, y, handicap, by, counters, known)
+        return Examples(x, y, handicap, by, counters, related)
 
     examples = encoded(encoding)
 

@@ -23,8 +23,8 @@ UNLIKELY = 0.01
 
 # Raise this, and keep reading the older ones, when stored numbers change their meaning.
 # Format 2 added the columns' knots, and format 3 the bottleneck learner, short runs and charges.
-# Format 4 added the cliffs of the caches.
-FORMAT = 4
+# Format 4 added the cliffs of the caches, and format 5 their bends and what spills into L2.
+FORMAT = 5
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Reads clock ratios, cache sizes and occupancy back out of a learner's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ ROLES = (CORE_CLOCK, *MEMORY_CLOCKS, *CACHES, CORES, CHANNELS)
 # Kernels whose occupancy differs are modelled apart, up to this many.
 MOST_KERNELS = 5
 USUAL_CORES = 15.0
+# L2's size is given for one slice. The GTX480 has 12 for 15 cores, and the V100 64 for 80.
+SLICES_PER_CORE = 0.8
 ABSENT = -1
 
 
@@ -35,7 +37,11 @@ class Designs:
     smallness: Floats
     # The same rows, in halvings from the largest size.
     halvings: Floats
+    # Each cache's halvings at its smallest size in the space.
+    depths: Floats
     data_cache_kb: Floats
+    # Of all slices together.
+    l2_kb: Floats
     cores: Floats
     channels: Floats
     # A row for each kernel: its blocks on the busiest core, in all and at one time.
@@ -45,6 +51,13 @@ class Designs:
     log_resident: Floats
     occupancy: Floats
     fractions: Floats
+
+    def with_data_cache(self, kb: Floats) -> Self:
+        """These designs with a data cache of at least that size, within the space's range."""
+        halvings, smallness = self.halvings.copy(), self.smallness.copy()
+        halvings[0] = np.maximum(halvings[0] - np.log2(kb / self.data_cache_kb).clip(0), 0)
+        smallness[0] = halvings[0] / max(self.depths[0], 1e-9)
+        return replace(self, halvings=halvings, smallness=smallness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +82,7 @@ class Layout:
         names = [machine.parameters.get(role, "") for role in ROLES]
         ranges = np.ones((len(ROLES), 2))
         ranges[ROLES.index(CORES)] = machine.cores or USUAL_CORES
-        ranges[ROLES.index(CACHES[0])] = 16
+        ranges[[ROLES.index(CACHES[0]), ROLES.index(CACHES[-1])]] = [[16], [64]]
         for row, name in enumerate(names):
             if name in domain.names:
                 ranges[row] = domain.factor(name).grid()[[0, -1]]
@@ -115,6 +128,7 @@ class Layout:
             return usual / decoded(self.input_of(role), usual)
 
         clock, cores = value(CORE_CLOCK) / self.middle(CORE_CLOCK), value(CORES)
+        channels = value(CHANNELS) / self.middle(CHANNELS)
         columns, shares = self.kernels[:, 0].astype(int), self.kernels[:, -1]
         resident = np.array([decoded(column, 1).round() for column in columns]).clip(1)
         varied = columns != ABSENT
@@ -126,9 +140,11 @@ class Layout:
             slowness=np.array([slowness(role) for role in MEMORY_CLOCKS]),
             smallness=halvings / np.maximum(np.log2(high / low), 1e-9),
             halvings=halvings,
+            depths=np.log2(high / low)[:, 0],
             data_cache_kb=value(CACHES[0]),
+            l2_kb=value(CACHES[-1]) * SLICES_PER_CORE * self.middle(CORES) * channels,
             cores=cores,
-            channels=value(CHANNELS) / self.middle(CHANNELS),
+            channels=channels,
             blocks=np.ceil(self.kernels[:, 1:2] / cores - 1e-9),
             resident=resident,
             log_resident=shares @ np.log(resident),

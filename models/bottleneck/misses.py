@@ -7,16 +7,16 @@ show the cliff in a few: a miss-ratio curve with a learnt knee, and small curves
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Self
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from warpsweep.models.bottleneck import variances
+from warpsweep.models.bottleneck import cliffs, variances
+from warpsweep.models.bottleneck.cliffs import SHAPES, ShapePrior
 from warpsweep.models.bottleneck.layout import Designs
-from warpsweep.models.domain import CACHES, DATA_ACCESSES, Floats
+from warpsweep.models.domain import CACHES, DATA_ACCESSES, L2_ACCESSES, Floats
 
 STEPS = 8
 _STARTS = np.arange(STEPS, dtype=float)
@@ -26,20 +26,47 @@ FEWEST_COUNTS = 3
 OFFSET = 0.02
 # Counts that differ by less than this share of their mean are constant.
 FLAT = 0.005
+L2, SECTORS_PER_LINE, SECTORS_PER_KB = len(CACHES) - 1, 4, 32
 # No prediction exceeds the accesses or, with no count of those, so many times the most misses.
-CEILING = 1.15
-# Priors of the log variances: occupancy, size, both, other inputs, noise, and short runs.
-MEANS, SPREAD = np.array([-4.0, -4.0, -6.0, -5.0, -8.0, -6.0]), 2.5
-LEVEL = 4.0
-L2 = len(CACHES) - 1
-# Data and L2 misses whose logarithms span this much get a cliff, which leaves less to the curves.
-STEEP, BESIDE_CLIFF = 0.2, np.array([-2.0, -2, 0, 0, 0, 0])
-# A cliff's possible shapes: the power of the blocks that the working set grows with, and its width
-# in halvings of the size. Its top lies between the most misses that were seen and that can be.
-GROWTHS, WIDTHS, KNEES = (0, 0.5, 1), (0.15, 0.3, 0.6), 20
-HEIGHTS, RISES = np.array([1, 1.1, 1.1]), np.array([0, 0.5, 1])
-# No shape is trusted to fit closer than this share of that span. So many are kept.
-ROUGHNESS, SHAPES = 0.03, 12
+ACCESSES, CEILINGS = {0: DATA_ACCESSES, L2: L2_ACCESSES}, (2, 1.15, 1.15, 1.15, 2)
+# The priors are of the data cache, of the other L1 caches and of L2.
+KINDS = (0, 1, 1, 1, 2)
+SHAPE_PRIORS = (
+    ShapePrior((0.9, 0.55), (-0.95, 0.6), knee=(0.6, 0.8), top=(0.15, 0.4), floor=(-2.0, 1.2)),
+    ShapePrior((0.0, 1.1), (-1.8, 1.15), knee=(0.0, 1.9), top=(0.0, 0.0), floor=(-3.6, 1.0)),
+    ShapePrior(
+        (0.0, 0.35), (-1.25, 0.9), knee=(0.45, 0.6), top=(0.2, 0.45), floor=(-3.4, 0.6), spills=0.6
+    ),
+)
+# By kind, the log variances of what moves the knee, the floor and the whole curve. The columns:
+# a constant, trend and walk by size, the same by occupancy, each pair of those, cores, L1D, noise.
+_NO = -np.inf
+VARIANCES = np.exp(
+    [
+        [
+            [-3.9, -5.0, -4.0, -1.6, -3.9, -2.5, -2.5, _NO, -4.4],
+            [-2.2, _NO, _NO, -4.2, -4.2, _NO, -2.9, _NO, -8.2],
+            [-2.0, -6.0, -6.1, _NO, _NO, _NO, _NO, _NO, -9.0],
+        ],
+        [
+            [-8.4, -8.4, -3.2, -3.7, -5.2, -5.9, -2.3, _NO, -9.2],
+            [-2.7, _NO, _NO, -2.0, -2.9, _NO, -4.3, _NO, -8.2],
+            [-2.3, -10.8, -10.7, _NO, _NO, _NO, _NO, _NO, -9.8],
+        ],
+        [
+            [-2.3, -4.6, -2.2, -5.9, -9.0, -5.1, -6.8, -3.0, -5.3],
+            [-2.9, _NO, _NO, -5.6, -5.5, _NO, -9.0, _NO, -12.0],
+            [-3.8, -7.8, -4.8, _NO, _NO, _NO, _NO, _NO, -8.3],
+        ],
+    ]
+)
+# A curve's features: a constant, `_others`, and the ramps of the size in each band of occupancy.
+OTHERS = slice(1, STEPS + 3)
+FEATURES = OTHERS.stop + 3 * STEPS
+# The variance of a short run's shift, and that of its departure against the curve's own.
+SHORT_LEVEL, SHORT_DEPARTURE = 4.0, 0.1
+# L2 absorbs a spill under this share of its fewest misses. It needs this share of all the data.
+SLIGHT_SPILL, PACKING = 0.5, 1 / 1.2
 
 
 def ramps(position: Floats) -> Floats:
@@ -67,9 +94,9 @@ def hats(position: Floats) -> Floats:
     return np.asarray(np.maximum(1 - np.abs(2 * np.clip(position, 0, 1) - [[0], [1], [2]]), 0).T)
 
 
-def size_rises(cache: int) -> Floats:
+def size_rises(cache: int, trend: float = 1.0, walk: float = 1.0) -> Floats:
     """From the largest size down. In an L1 cache the small sizes differ most, in L2 the large."""
-    return rises(growth=-1.6 if cache == L2 else 2.4)
+    return rises(-1.6 if cache == L2 else 2.4, trend, walk)
 
 
 def _others(designs: Designs) -> Floats:
@@ -84,25 +111,46 @@ def sharers_of(designs: Designs, cache: int) -> Floats:
     return np.asarray((designs.log_resident + (cache == L2) * np.log(designs.cores)) / np.log(2))
 
 
-def _cliffs(shapes: Floats, halvings: Floats, sharers: Floats) -> Floats:
-    """A column for each shape: the log of the misses over those of a cache in which all fits."""
-    growth, width, height, knee = shapes.T[:4]
-    pressure = halvings[:, None] + np.outer(sharers, growth)
-    return np.asarray(np.log1p(height * scipy.special.expit((pressure - knee) / width)))
+def traffic_line(misses: Floats, lines: Floats) -> tuple[float, float]:
+    """The slope and intercept of the lines that reach L2. If misses hardly vary, each is one."""
+    if not (known := (misses > 0) & (lines > 0)).any():
+        return 1, 0
+    misses, lines = misses[known], lines[known]
+    apart, ratio, doubt = misses - misses.mean(), lines.mean() / misses.mean(), misses.mean() / 20
+    slope = (apart @ lines + doubt**2 * min(ratio, 1)) / (apart @ apart + doubt**2)
+    slope = min(max(slope, 0.1), ratio)
+    return slope, lines.mean() - slope * misses.mean()
 
 
-def _likely_shapes(halvings: Floats, sharers: Floats, y: Floats, room: float) -> Floats:
-    """An even sample of the posterior. A few runs seldom place a knee, and one guess is rash."""
-    grid: list[tuple[float, ...]] = []
-    for growth in GROWTHS if np.ptp(sharers) else GROWTHS[:1]:
-        pressure = halvings + growth * sharers
-        knees = np.linspace(pressure.min() - 0.25, pressure.max() + 1, KNEES)
-        grid += product([growth], WIDTHS, np.expm1(np.ptp(y) * HEIGHTS + room * RISES), knees)
-    shapes = np.array(grid)
-    left = y[:, None] - _cliffs(shapes, halvings, sharers)
-    misfit = left.var(axis=0) + (ROUGHNESS * np.ptp(y)) ** 2
-    mass = np.cumsum((misfit / misfit.min()) ** ((1 - len(y)) / 2))
-    return np.asarray(shapes[np.searchsorted(mass / mass[-1], (np.arange(SHAPES) + 0.5) / SHAPES)])
+def _supply(data_misses: Floats, accesses: Floats, fewest: float) -> Floats:
+    """How the data cache's misses feed L2, whose fewest misses are `fewest`.
+
+    The slope and intercept of the share of L2's cliff that they expose; the sectors that each
+    brings, against the fewest; and the program's data in KB, each sector of which misses once.
+    """
+    slope, rest = SECTORS_PER_LINE * np.array(
+        traffic_line(data_misses, accesses / SECTORS_PER_LINE)
+    )
+    room = np.nanmax(np.r_[accesses, 0]) - fewest
+    line = (slope / room, (rest - fewest) / room) if room > 0 else (0, 1)
+    return np.array([*line, slope / fewest, fewest / SECTORS_PER_KB])
+
+
+def _features(designs: Designs, cache: int) -> Floats:
+    by_size = ramps(designs.smallness[cache])[..., None] * hats(designs.occupancy)[:, None]
+    count = len(by_size)
+    return np.column_stack([np.ones(count), _others(designs), by_size.reshape(count, -1)])
+
+
+def _weight_prior(cache: int, sizes: Floats) -> Floats:
+    """The covariance of the features' weights, for one row of `VARIANCES`."""
+    constant, trend, walk, occupancy_trend, occupancy_walk, pair, cores, data_cache, _ = sizes
+    # One size's own departure is a rise that the next step takes back.
+    bumps = np.eye(STEPS) - np.eye(STEPS, k=-1)
+    by_size = np.kron(size_rises(cache, trend, walk), np.ones((3, 3)))
+    by_size += np.kron(pair * bumps @ bumps.T, np.eye(3))
+    by_occupancy = rises(0, occupancy_trend, occupancy_walk)
+    return np.asarray(scipy.linalg.block_diag(constant, by_occupancy, cores, data_cache, by_size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,65 +162,72 @@ class Misses:
     # The rises by size, at low, middle and high occupancy.
     by_size: Floats
     by_others: Floats
-    # A row for each shape of the cliff, which ends with its weight. Format 3 had none.
-    cliffs: Floats = field(default_factory=lambda: np.zeros((len(CACHES), SHAPES, 5)))
+    # A row for each shape of the cliff. Format 3 had none.
+    cliffs: Floats = field(default_factory=lambda: np.zeros((len(CACHES), SHAPES, 6)))
+    # For each shape, the features' weights that move its knee and its top. Format 4 had none.
+    bends: Floats = field(default_factory=lambda: np.zeros((len(CACHES), 2, SHAPES, FEATURES)))
+    # How the data cache's misses feed L2's, as `_supply` gives it. Format 4 had none.
+    supply: Floats = field(default_factory=lambda: np.zeros(4))
 
     @classmethod
     def fit(cls, designs: Designs, counters: Mapping[str, Floats]) -> Self:
-        count = len(CACHES)
+        count, is_whole = len(CACHES), designs.fractions == 1
         fitted = cls(
             np.full((count, 3), np.nan), np.zeros((count, STEPS, 3)), np.zeros((count, STEPS + 2))
         )
         for cache, role in enumerate(CACHES):
             counts = counters[role]
             known = np.isfinite(counts)
-            whole = counts[known & (designs.fractions == 1)]
+            whole = counts[known & is_whole]
             if not len(whole) or known.sum() < FEWEST_COUNTS:
                 continue
             offset = OFFSET * whole.mean() + 1
             centre = np.log(whole + offset).mean()
             # Short runs' counts may be raw or extrapolated, so they are scaled to the whole ones'.
-            short = counts[known & (designs.fractions < 1)]
+            short = counts[known & ~is_whole]
             scaled = short * whole.mean() / (short.mean() or 1) if len(short) else short
             seen = np.r_[whole, scaled].max()
-            accesses = counters[DATA_ACCESSES][designs.fractions == 1]
-            is_bounded = cache == 0 and (accesses > 0).any()
-            most = max(np.nanmax(accesses), seen) if is_bounded else CEILING * seen
+            accesses = counters[ACCESSES[cache]][is_whole] if cache in ACCESSES else np.zeros(0)
+            most = np.nanmax([*accesses, seen]) if (accesses > 0).any() else CEILINGS[cache] * seen
             fitted.levels[cache] = offset, centre, np.log(most + offset)
-            if np.ptp(counts[known]) > FLAT * whole.mean():
+            # Constant misses in L2 may yet rise, where the data cache supplies more.
+            if is_supplied := cache == L2 and fitted.counted[0] and whole.min() > 0:
+                fitted.supply[:] = _supply(counters[CACHES[0]][is_whole], accesses, whole.min())
+            if is_supplied or np.ptp(counts[known]) > FLAT * whole.mean():
                 fitted._regress(cache, designs, known, np.log(counts[known] + offset) - centre)
         return fitted
 
     def _regress(self, cache: int, designs: Designs, known: NDArray[np.bool_], y: Floats) -> None:
-        size, bands = ramps(designs.smallness[cache, known]), hats(designs.occupancy[known])
-        others = _others(designs)[known]
-        middle = others.mean(axis=0)
-        occupancy, rest = np.split(others - middle, [STEPS], axis=1)
-        rest = rest * [1, cache == L2]
-        of_size, of_occupancy = size @ size_rises(cache), occupancy @ rises()
-        by_size = of_size @ size.T
-        grams = [of_occupancy @ occupancy.T, by_size, by_size * (bands @ bands.T), rest @ rest.T]
-        fractions, noise = designs.fractions[known], np.eye(len(y))
-        stack = np.array(
-            [*grams, noise, variances.shortfall(fractions) * (sum(grams) + noise / 100)]
-        )
-        fixed = LEVEL * (1 + variances.short_bias(fractions))
-        # A short run may never reach the cliff, so only whole ones shape it.
-        means, whole = MEANS, fractions == 1
-        if is_steep := cache in (0, L2) and np.ptp(y[whole]) > STEEP:
-            where = designs.halvings[cache, known], sharers_of(designs, cache)[known]
-            room = max(self.levels[cache, 2] - self.levels[cache, 1] - y[whole].max(), 0)
-            shapes = _likely_shapes(where[0][whole], where[1][whole], y[whole], room)
-            mean = (cliffs := _cliffs(shapes, *where)).mean(axis=1)
-            apart = cliffs - mean[:, None]
-            y, fixed, means = y - mean, fixed + apart @ apart.T / SHAPES, MEANS + BESIDE_CLIFF
-        sizes = np.exp(variances.likeliest(stack, fixed, y, means, np.full(len(MEANS), SPREAD))[0])
-        pull = variances.inverse(fixed + np.tensordot(sizes, stack, 1))[0] @ y
-        if is_steep:
-            self.cliffs[cache] = np.column_stack([shapes, (1 + pull @ apart) / SHAPES])
-        self.by_size[cache] = (pull * of_size.T) @ (sizes[1] + sizes[2] * bands)
-        self.by_others[cache] = np.r_[sizes[0] * pull @ of_occupancy, sizes[3] * pull @ rest]
-        self.levels[cache, 1] += LEVEL * pull.sum() - middle @ self.by_others[cache]
+        fractions, features = designs.fractions[known], _features(designs, cache)[known]
+        middle = features[:, OTHERS].mean(axis=0)
+        features[:, OTHERS] -= middle
+        # A short run may never reach the cliff, so the whole ones set its height.
+        whole, most = y[fractions == 1], self.levels[cache, 2] - self.levels[cache, 1]
+        prior, sharers = SHAPE_PRIORS[KINDS[cache]], sharers_of(designs, cache)[known]
+        drawn, floors = prior.draw(sharers, designs.depths[cache], whole, most)
+        curves = self._curves(cache, drawn, designs, self.predict(designs)[0][0])
+        logs, by_knee, by_top = curves[..., known]
+        slopes = np.array([by_knee, 1 - by_top, np.ones_like(logs)])
+
+        span = np.ptp(whole) + 0.03
+        sizes = VARIANCES[KINDS[cache]] * [[1], [span], [span]]
+        priors = np.array([_weight_prior(cache, row) for row in sizes])
+        grams = features @ priors @ features.T + sizes[:, -1, None, None] * np.eye(len(y))
+        covariances = np.einsum("psi,pij,psj->sij", slopes, grams, slopes)
+        if (short := variances.shortfall(fractions)).any():
+            own = logs[..., None] * logs[:, None] + np.eye(len(y)) / 100
+            covariances += short * (covariances + SHORT_DEPARTURE * own)
+            covariances += SHORT_LEVEL * variances.short_bias(fractions)
+        kept, pulls = cliffs.likely(covariances, y - logs - floors[:, None])
+
+        weights = (pulls * slopes[:, kept]) @ features @ priors / SHAPES
+        weights[..., 0] -= weights[..., OTHERS] @ middle
+        self.cliffs[cache] = drawn[kept]
+        # What moves the floor alone moves the whole curve, and the top back.
+        self.bends[cache], plain = (weights[0], -weights[1]), weights[1:].sum(axis=(0, 1))
+        self.levels[cache, 1] += floors[kept].mean() + plain[0]
+        self.by_others[cache] = plain[OTHERS]
+        self.by_size[cache] = plain[OTHERS.stop :].reshape(STEPS, -1)
 
     @property
     def counted(self) -> NDArray[np.bool_]:
@@ -185,13 +240,34 @@ class Misses:
 
     def predict(self, designs: Designs) -> tuple[Floats, Floats]:
         """Each cache's misses, and those of them that a large enough cache would avoid."""
-        offset, centre, most = np.nan_to_num(self.levels).T[:, :, None]
-        at_largest = centre + self.by_others @ _others(designs).T
-        by_band = ramps(designs.smallness) @ self.by_size
-        here = at_largest + np.einsum("cnb,nb->cn", by_band, hats(designs.occupancy))
-        for cache in np.flatnonzero(self.cliffs.any(axis=(1, 2))).tolist():
-            shapes = self.cliffs[cache]
-            cliffs = _cliffs(shapes, designs.halvings[cache], sharers_of(designs, cache))
-            here[cache] += cliffs @ shapes[:, -1]
+        found = np.zeros((2, len(CACHES), len(designs.cores)))
+        for cache in np.flatnonzero(self.counted).tolist():
+            found[:, cache] = self._predict(cache, designs, found[0, 0])
+        return found[0], found[1]
+
+    def _predict(self, cache: int, designs: Designs, data_misses: Floats) -> tuple[Floats, Floats]:
+        offset, centre, most = self.levels[cache]
+        features = _features(designs, cache)
+        at_largest = centre + features[:, OTHERS] @ self.by_others[cache]
+        here = at_largest + features[:, OTHERS.stop :] @ self.by_size[cache].ravel()
+        if (shapes := self.cliffs[cache]).any():
+            logs, *slopes = self._curves(cache, shapes, designs, data_misses)
+            here += shapes[:, 4] @ logs
+            here += np.einsum("psn,psn->n", slopes, self.bends[cache] @ features.T)
         total, least = np.maximum(np.exp(np.minimum([here, at_largest], most)) - offset, 0)
-        return total * self.counted[:, None], np.maximum(total - least, 0)
+        return total, np.maximum(total - least, 0)
+
+    def _curves(self, cache: int, shapes: Floats, designs: Designs, data_misses: Floats) -> Floats:
+        where = designs.halvings[cache], sharers_of(designs, cache)
+        if cache != L2 or not self.supply.any():
+            return cliffs.curves(shapes, *where)
+        slope, rest, per_miss, footprint_kb = self.supply
+        # Only what reaches L2 can miss there.
+        exposed = (slope * data_misses + rest).clip(0.01, 1)
+        # What would miss in a data cache as large as a core's share of L2 misses in L2 too,
+        # unless the cores share their data and it all fits.
+        share_kb = designs.l2_kb / designs.cores
+        spilt = per_miss * self._predict(0, designs.with_data_cache(share_kb), data_misses)[1]
+        is_too_small = 1 / (1 + (designs.l2_kb / (PACKING * footprint_kb)) ** 3)
+        spilt *= is_too_small * spilt / (spilt + SLIGHT_SPILL)
+        return cliffs.curves(shapes, *where, exposed, spilt)

@@ -19,18 +19,18 @@ from warpsweep.models.bottleneck.layout import Layout
 from warpsweep.models.bottleneck.misses import L2, Misses, sharers_of
 from warpsweep.models.bottleneck.residuals import Axes
 from warpsweep.models.bottleneck.timing import COEFFICIENTS, Typical, Work, linearised, timed
-from warpsweep.models.domain import Floats, ModelInputError
+from warpsweep.models.domain import CACHES, Floats, ModelInputError
 from warpsweep.models.learners.base import Examples, Regressor
 
-# The log variances that follow the residual's groups, with their priors' means and spreads.
-# Other programs do not set these: their many runs leave less noise than a few runs must allow for.
-FURTHER = {
-    "noise": (-8.0, 1.7),
-    "noise by load": (-7.5, 1.5),
-    "short runs' noise": (-8.5, 2.0),
-    "short runs' coefficients": (-2.0, 2.0),
-    "short runs' residual": (-8.0, 2.0),
-}
+# The variances that follow the residual's groups. Related programs do not move their priors:
+# their many runs leave less noise than a few runs must allow for.
+FURTHER = (
+    "noise",
+    "noise by load",
+    "short runs' noise",
+    "short runs' coefficients",
+    "short runs' residual",
+)
 # The variance of a constant factor that the formula does not account for.
 LEVEL = 0.02**2
 # Few rows leave a variance uncertain, so it is raised by this share of its posterior variance.
@@ -39,16 +39,11 @@ ROUNDS, MOST_STEPS = 2, 15
 STEP_SIZES = np.array([1, 0.5, 0.2, 0.05, 0])
 LONGEST_STEP, LEAST_GAIN = 1.5, 0.02
 
-KNEE = list(COEFFICIENTS).index("set knee")
+KNEE = COEFFICIENTS.index("set knee")
 MOST_ROWS = 200
 BLOCK = 2048
 # A guessed amount of work adds this to the variance of its log coefficient.
 GUESS_VARIANCE = 1.0
-# Unlike programs get priors this much wider, if that raises the evidence.
-WIDER = 2.5
-# Each start's width of the priors and its slack. One odd run can lead a descent to a poor local
-# optimum, which a start with slack avoids.
-STARTS = ((1, 0), (1, 3), (WIDER, 0))
 # A cache that is smaller than any run's may fall off a cliff: the variance over its whole range.
 CLIFF = 0.15**2
 # By cache: the size of an unseen cliff in the log time, and the halvings of the size that it spans.
@@ -57,7 +52,6 @@ DOUBTS = {0: (0.15, 1.0), L2: (0.1, 0.5)}
 
 @dataclass(frozen=True)
 class Solution:
-    cost: float
     coefficients: Floats
     spreads: Floats
     log_variances: Floats
@@ -75,20 +69,17 @@ class Problem:
     # The means and the standard deviations of the log variances.
     variance_prior: Floats
 
-    def solve(self, means: Floats, spreads: Floats, slack: float = 0) -> Solution:
-        """Alternates between the coefficients, in units of their prior, and the variances.
-
-        `slack` raises the first round's log variances, so that its steps stay near the prior.
-        """
+    def solve(self, means: Floats, spreads: Floats) -> Solution:
+        """Alternates between the coefficients, in units of their prior, and the variances."""
         fixed = LEVEL + variances.short_bias(self.work.designs.fractions)
-        point, logs = np.zeros(len(means)), self.variance_prior[0] + slack
-        _, slopes, grams = self._near(means, spreads, logs)
+        point, logs = np.zeros(len(means)), self.variance_prior[0]
+        _, slopes, grams = self.near(means, spreads, logs)
         for _ in range(ROUNDS):
             precision = variances.inverse(fixed + np.tensordot(np.exp(logs), grams, 1))[0]
             point = self._descend(point, precision, means, spreads)
-            times, slopes, grams = self._near(means + spreads * point, spreads, logs)
+            times, slopes, grams = self.near(means + spreads * point, spreads, logs)
             known, linear = fixed + slopes @ slopes.T, self.y - times + slopes @ point
-            logs, cost = variances.likeliest(grams, known, linear, *self.variance_prior)
+            logs = variances.likeliest(grams, known, linear, *self.variance_prior)
         uncertainty = variances.posterior_variances(grams, known, logs, self.variance_prior[1])
         cautious = logs + CAUTION * np.minimum(uncertainty, MOST_VARIANCE)
         precision = variances.inverse(fixed + np.tensordot(np.exp(cautious), grams, 1))[0]
@@ -96,9 +87,9 @@ class Problem:
         posterior = np.linalg.inv(slopes.T @ precision @ slopes + np.eye(len(point)))
         named = np.column_stack([coefficients, np.diag(posterior) * spreads**2])
         estimates = np.vstack([named[: len(COEFFICIENTS)], np.column_stack([logs, uncertainty])])
-        return Solution(cost, coefficients, spreads, cautious, estimates)
+        return Solution(coefficients, spreads, cautious, estimates)
 
-    def _near(
+    def near(
         self, coefficients: Floats, spreads: Floats, logs: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The log times, their slopes in units of the prior, and all the Gram matrices."""
@@ -106,9 +97,9 @@ class Problem:
         groups = self.grams(load)
         residual = np.tensordot(np.exp(logs[: len(groups)]), groups, 1)
         shape, slopes = residual / (np.diag(residual).mean() or 1), slopes * spreads
-        short, own = variances.shortfall(self.work.designs.fractions), np.eye(len(load))
+        short, own = variances.shortfall(self.work.designs.fractions), np.eye(len(times))
         # In the order of FURTHER.
-        further = [own, own * load**2, short * own, short * (slopes @ slopes.T), short * shape]
+        further = [own, own * load[0] ** 2, short * own, short * (slopes @ slopes.T), short * shape]
         return times, slopes, np.concatenate([groups, further])
 
     def _descend(self, point: Floats, precision: Floats, means: Floats, spreads: Floats) -> Floats:
@@ -150,7 +141,11 @@ class Bottlenecks(Regressor):
     estimates: Floats
 
     def __post_init__(self) -> None:
-        """The coefficients that format 3 lacks are zero, which makes the formula what it was."""
+        """What earlier formats lack is zero, which makes the model what it was."""
+        factors = len(residuals.FACTORS[""]) - self.rises.shape[1]
+        object.__setattr__(
+            self, "rises", np.pad(self.rises, [(0, 0), (0, factors), (0, 0), (0, 0)])
+        )
         named = len(self.coefficients) - 2 * len(self.layout.kernels)
         for name, zero in (("coefficients", -np.inf), ("spreads", 0.0)):
             lacking = [zero] * (len(COEFFICIENTS) - named)
@@ -170,6 +165,7 @@ class Bottlenecks(Regressor):
         # By role, with NaN where a row has no count.
         counters = defaultdict[str, Floats](lambda: np.full(len(examples), np.nan))
         counters |= {role: known[name] for role, name in machine.counters.items() if name in known}
+        counters[CACHES[L2]] = timing.dram_requests(designs, counters)
         misses = Misses.fit(designs, counters)
         typical = Typical.of(layout, designs, misses, counters)
         work, guessed = typical.work(layout, designs, misses), typical.guessed(misses)
@@ -183,18 +179,17 @@ class Bottlenecks(Regressor):
         others = priors.others([grid.kernel for grid in machine.grids], examples.related)
         groups = residuals.groups_of(encoding, layout, misses)
         axes = Axes.of(groups, work)
-        defaults = [(f"variance of {g.name}", (g.mean, g.spread)) for g in groups]
-        pooled = [priors.pooled(*default, others) for default in defaults]
-        variance_prior = np.array([*pooled, *FURTHER.values()]).T
+        pooled = [priors.pooled(group.name, others) for group in groups]
+        own = [priors.shipped()[f"variance of {name}"] for name in FURTHER]
+        variance_prior = np.array(pooled + own).T
         grams = partial(axes.grams, groups, examples.x, work)
         problem = Problem(work, y - level, grams, variance_prior)
         means, spreads = _coefficient_prior(others, guessed, len(layout.kernels))
         if knee := timing.seen_knee(designs, counters):
             means[KNEE], spreads[KNEE] = np.log(knee), timing.KNEE_SPREAD
-        solutions = (problem.solve(means, width * spreads, slack) for width, slack in STARTS)
-        best = min(solutions, key=lambda solution: solution.cost)
+        best = problem.solve(means, spreads)
 
-        names = np.array([*COEFFICIENTS, *(name for name, _ in defaults)])
+        names = np.array([*COEFFICIENTS, *(group.name for group in groups)])
         is_told = ~np.isin(names, list(guessed))
         of_groups, further = np.split(np.exp(best.log_variances), [len(groups)])
         return cls(
@@ -237,7 +232,7 @@ class Bottlenecks(Regressor):
 
         Both are of the log time. A sampler conditions this on the runs so far.
         """
-        slopes, curves, load = self._bases(x, self._work(x))
+        slopes, curves, load = self._bases(x, self.work(x))
         formula, residual = slopes @ slopes.T, curves @ curves.T
         *_, of_noise, of_formula, of_residual = self.further
         shape = residual / self._residual_variance
@@ -279,7 +274,7 @@ class Bottlenecks(Regressor):
 
     @cached_property
     def _known(self) -> Work:
-        return self._work(self.x)
+        return self.work(self.x)
 
     @cached_property
     def _residual_variance(self) -> float:
@@ -322,24 +317,24 @@ class Bottlenecks(Regressor):
 
     def _basis(self, x: Floats, work: Work) -> tuple[Floats, Floats]:
         slopes, curves, load = self._bases(x, work)
-        return np.column_stack([slopes, curves, np.full(len(load), np.sqrt(LEVEL))]), load
+        return np.column_stack([slopes, curves, np.full(len(x), np.sqrt(LEVEL))]), load
 
     def _noise(self, load: Floats) -> Floats:
-        return np.asarray(self.further[0] + self.further[1] * load**2)
+        return np.asarray(self.further[0] + self.further[1] * load[0] ** 2)
 
-    def _work(self, x: Floats) -> Work:
+    def work(self, x: Floats) -> Work:
         return Typical(*self.typical).work(self.layout, self.layout.read(x), self.misses)
 
     def _blocks(self, x: Floats) -> Iterator[tuple[slice, Work]]:
         for start in range(0, len(x), BLOCK):
             rows = slice(start, start + BLOCK)
-            yield rows, self._work(x[rows])
+            yield rows, self.work(x[rows])
 
 
 def _coefficient_prior(
     others: Sequence[priors.ProgramPrior], guessed: set[str], kernels: int
 ) -> tuple[Floats, Floats]:
-    means, spreads = np.array([priors.pooled(*item, others) for item in COEFFICIENTS.items()]).T
-    spreads = np.sqrt(spreads**2 + GUESS_VARIANCE * np.isin(list(COEFFICIENTS), list(guessed)))
-    of_kernels = np.repeat(timing.KERNEL_SPREADS, kernels)
+    means, spreads = np.array([priors.pooled(name, others) for name in COEFFICIENTS]).T
+    spreads = np.sqrt(spreads**2 + GUESS_VARIANCE * np.isin(COEFFICIENTS, list(guessed)))
+    of_kernels = np.repeat([priors.shipped()[name][1] for name in timing.OF_KERNELS], kernels)
     return np.r_[means, np.zeros(2 * kernels)], np.r_[spreads, of_kernels]

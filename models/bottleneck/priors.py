@@ -9,8 +9,8 @@ from importlib.resources import files
 
 import numpy as np
 
-# The defaults count for this many programs.
-DEFAULT_WEIGHT = 4
+# Against a database's own programs, the shipped priors count for this many.
+DEFAULT_WEIGHT = 20
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,11 @@ def _plain(kernel: str) -> str:
 
 
 @cache
-def shipped() -> tuple[ProgramPrior, ...]:
-    """The profiles of the recorded programs, which `benchmarks/priors.py` writes."""
-    profiles: list[tuple[list[str], dict[str, tuple[float, float]]]] = []
-    with files("warpsweep.models.bottleneck").joinpath("profiles.csv").open() as table:
-        for row in csv.DictReader(table):
-            if row["kernels"]:  # Only a program's first row names them.
-                profiles.append((row["kernels"].split(), {}))
-            profiles[-1][1][row["name"]] = float(row["mean"]), float(row["variance"])
-    return tuple(ProgramPrior(*profile) for profile in profiles)
-
-
-def combined(related: Sequence[ProgramPrior]) -> list[ProgramPrior]:
-    """`related`, and the shipped priors of the programs that are not among them."""
-    kernels = [kernel for prior in related for kernel in prior.kernels]
-    return [*others(kernels, shipped()), *related]
+def shipped() -> dict[str, tuple[float, float]]:
+    """Each logarithm's mean and standard deviation, as `benchmarks/priors.py` tunes them."""
+    with files("warpsweep.models.bottleneck").joinpath("priors.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    return {row["name"]: (float(row["mean"]), float(row["spread"])) for row in rows}
 
 
 def others(kernels: Sequence[str], known: Sequence[ProgramPrior]) -> list[ProgramPrior]:
@@ -55,10 +45,9 @@ def others(kernels: Sequence[str], known: Sequence[ProgramPrior]) -> list[Progra
     return [prior for prior in known if not prior.shares_a_kernel(kernels)]
 
 
-def pooled(
-    name: str, default: tuple[float, float], profiles: Sequence[ProgramPrior]
-) -> tuple[float, float]:
+def pooled(name: str, profiles: Sequence[ProgramPrior]) -> tuple[float, float]:
     """The mean and standard deviation of `name` among programs."""
+    default = shipped()[name]
     seen = [profile.estimates[name] for profile in profiles if name in profile.estimates]
     means, uncertainty = np.array([*[(default[0], default[1] ** 2)] * DEFAULT_WEIGHT, *seen]).T
     # A fit with widened priors is less sure of what its runs do not show, which is no evidence.

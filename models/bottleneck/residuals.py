@@ -1,7 +1,7 @@
 """What the timing formula misses: a sum of curves, in groups that each have their own variance.
 
 A curve runs along one input. It is added either as it is, or in proportion to a band of the
-occupancy, or to the load on the memory system, under which runs are the least regular.
+occupancy, or to a load on the memory system, under which runs are the least regular.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from warpsweep.models.bottleneck import priors
 from warpsweep.models.bottleneck.layout import ABSENT, Layout
 from warpsweep.models.bottleneck.misses import STEPS, Misses, hats, ramps, rises, size_rises
 from warpsweep.models.bottleneck.timing import Work
@@ -31,21 +32,24 @@ class Axis(IntEnum):
     MISSES = 3
 
 
-# The variance of each factor of a curve: 1, the three bands of occupancy, and the load.
-PLAIN = np.array([1.0, 0, 0, 0, 0])
-BY_OCCUPANCY = np.array([0, 0.5, 1, 1.5, 0])
-BY_LOAD = np.array([0, 0, 0, 0, 1.0])
+# What a curve may be multiplied by, and the variance of each of the columns of `factors`.
+FACTORS = {
+    "": np.array([1.0, 0, 0, 0, 0, 0, 0]),
+    " by occupancy": np.array([0, 0.5, 1, 1.5, 0, 0, 0]),
+    " by load": np.array([0, 0, 0, 0, 1.0, 0, 0]),
+    " by DRAM": np.array([0, 0, 0, 0, 0, 1.0, 0]),
+    " by lines": np.array([0, 0, 0, 0, 0, 0, 1.0]),
+}
+Curves = dict[tuple[Axis, int], Floats]
 
 
 @dataclass(frozen=True)
 class Group:
-    """Curves that share a variance, whose logarithm has the prior `mean` and `spread`."""
+    """Curves that share a variance, whose prior has this name."""
 
     name: str
-    mean: float
-    spread: float
     # Each curve's axis, and the covariance of its rises.
-    curves: dict[tuple[Axis, int], Floats]
+    curves: Curves
     factors: Floats
 
 
@@ -74,7 +78,7 @@ class Axes:
     def covariances(self, groups: list[Group]) -> Floats:
         """Of the rises, by group, axis, factor and two steps."""
         place = {(kind, index): row for row, (kind, index) in enumerate(self.sources.tolist())}
-        found = np.zeros((len(groups), len(place), len(PLAIN), STEPS, STEPS))
+        found = np.zeros((len(groups), len(place), len(FACTORS[""]), STEPS, STEPS))
         for row, group in enumerate(groups):
             for axis, covariance in group.curves.items():
                 found[row, place[axis]] = group.factors[:, None, None] * covariance
@@ -94,53 +98,35 @@ class Axes:
 
 
 def factors(work: Work, load: Floats) -> Floats:
-    return np.column_stack([np.ones(len(load)), hats(work.designs.occupancy), load])
+    bands = hats(work.designs.occupancy)
+    return np.column_stack([np.ones(len(bands)), bands, load[0], *load[1:] ** 2])
 
 
 def groups_of(encoding: Encoding, layout: Layout, misses: Misses) -> list[Group]:
-    occupancy = {
-        (Axis.INPUT, int(column)): rises(trend=0, walk=2 * share)
-        for column, *_, share in layout.kernels
-        if column != ABSENT
-    }
-    clocks = {(Axis.CLOCK, clock): rises() for clock in range(len(MEMORY_CLOCKS))}
-    groups = [
-        Group("occupancy", -6.0, 1.5, occupancy, PLAIN),
-        Group("clocks", -9.0, 1.5, clocks, PLAIN),
-        Group("clocks by occupancy", -9.0, 1.5, clocks, BY_OCCUPANCY),
-        Group("clocks by load", -8.0, 1.5, clocks, BY_LOAD),
-        *_of_caches(layout, misses),
-        *_of_other_inputs(encoding, layout),
+    """Each set of curves, times each factor that it has a prior for."""
+    return [
+        Group(name, curves, variances)
+        for subject, curves in _curves(encoding, layout, misses)
+        for by, variances in FACTORS.items()
+        if curves and (name := f"variance of {subject}{by}") in priors.shipped()
     ]
-    return [group for group in groups if group.curves]
 
 
-def _of_caches(layout: Layout, misses: Misses) -> Iterator[Group]:
+def _curves(encoding: Encoding, layout: Layout, misses: Misses) -> Iterator[tuple[str, Curves]]:
+    residents = [(int(column), share) for column, *_, share in layout.kernels if column != ABSENT]
+    yield "occupancy", {(Axis.INPUT, i): rises(trend=0, walk=2 * share) for i, share in residents}
+    yield "clocks", {(Axis.CLOCK, clock): rises() for clock in range(len(MEMORY_CLOCKS))}
     for cache, role in enumerate(CACHES):
         if layout.input_of(role) == ABSENT or misses.unused[cache]:
             continue
         if misses.by_size[cache].any():
-            line = {(Axis.MISSES, cache): rises(walk=0.2)}
-            yield Group(f"{role} misses", -8.5, 2.0, line, BY_OCCUPANCY)
-        name, spread = (role, 2.0) if misses.counted[cache] else (f"uncounted {role}", 3.0)
-        curve = {(Axis.SIZE, cache): size_rises(cache)}
-        yield Group(name, -9.5, spread, curve, PLAIN)
-        yield Group(f"{name} by occupancy", -9.5, spread, curve, BY_OCCUPANCY)
-        if role in (CACHES[0], CACHES[-1]):
-            yield Group(f"{name} by load", -7.0, 2.0, curve, BY_LOAD)
-
-
-def _of_other_inputs(encoding: Encoding, layout: Layout) -> Iterator[Group]:
+            yield f"{role} misses", {(Axis.MISSES, cache): rises(walk=0.2)}
+        name = role if misses.counted[cache] else "uncounted cache"
+        yield name, {(Axis.SIZE, cache): size_rises(cache)}
     machine = encoding.domain.machine
-    residents = {grid.resident for grid in machine.grids} if machine else set()
+    derived = {grid.resident for grid in machine.grids} if machine else set()
     placed = {layout.input_of(role) for role in (*MEMORY_CLOCKS, *CACHES)} | {layout.inputs[-1]}
     for index, column in enumerate(encoding.columns):
-        if index in placed or column.counter or column.source in residents:
-            continue
-        curve, name = {(Axis.INPUT, index): rises(trend=2)}, column.source
-        if column.minor:
-            yield Group(name, -12.5, 2.0, curve, PLAIN)
-        else:
-            yield Group(name, -9.0, 3.0, curve, PLAIN)
-            yield Group(f"{name} by occupancy", -11.0, 3.0, curve, BY_OCCUPANCY)
-            yield Group(f"{name} by load", -9.0, 3.0, curve, BY_LOAD)
+        if not (index in placed or column.counter or column.source in derived):
+            name = column.source if f"variance of {column.source}" in priors.shipped() else "other"
+            yield "minor" if column.minor else name, {(Axis.INPUT, index): rises(trend=2)}

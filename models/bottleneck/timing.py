@@ -13,63 +13,69 @@ import numpy as np
 
 from warpsweep.models import domain as roles
 from warpsweep.models.bottleneck.layout import Designs, Layout
-from warpsweep.models.bottleneck.misses import L2, Misses
+from warpsweep.models.bottleneck.misses import L2, SECTORS_PER_LINE, Misses, traffic_line
 from warpsweep.models.domain import CACHES, CORES, Floats
 
-# Each coefficient's logarithm before any program has been seen: its mean and standard deviation.
-# Stored models hold the coefficients in this order. Format 3 ended with "miss in DRAM".
-COEFFICIENTS = {
+# Stored models hold the coefficients in this order. Format 3 ended with "miss in DRAM", and
+# format 4 with "start in DRAM".
+COEFFICIENTS = (
     # A wave's latency: in the core, and in each part of the memory system.
-    "core latency": (-1.2, 0.8),
-    "interconnect latency": (-3.1, 0.7),
-    "L2 latency": (-3.6, 0.7),
-    "DRAM latency": (-3.4, 0.9),
-    "DRAM queue latency": (-3.2, 0.9),
+    "core latency",
+    "interconnect latency",
+    "L2 latency",
+    "DRAM latency",
+    "DRAM queue latency",
     # The odds that a wave takes as long when it is not full.
-    "whole waves": (0.0, 1.5),
+    "whole waves",
     # Busy time for each unit of work.
-    "issue": (-0.3, 0.7),
-    "interconnect": (2.0, 0.5),
-    "L2": (1.4, 0.7),
-    "DRAM": (0.2, 0.3),
-    "data cache lines": (4.6, 0.55),
+    "issue",
+    "interconnect",
+    "L2",
+    "DRAM",
+    "data cache lines",
     # The odds that the interconnect is full at the cores' end rather than at the memory's.
-    "core ports": (0.0, 1.5),
+    "core ports",
     # Cycles that an avoidable miss costs, and the power of the occupancy that hides them.
-    "data cache miss": (2.2, 1.0),
-    "instruction cache miss": (4.0, 1.0),
-    "texture cache miss": (3.0, 1.0),
-    "constant cache miss": (4.0, 1.0),
-    "L2 cache miss": (1.5, 1.0),
-    "hiding of data misses": (-0.6, 0.6),
-    "hiding of instruction misses": (-0.4, 0.5),
+    "data cache miss",
+    "instruction cache miss",
+    "texture cache miss",
+    "constant cache miss",
+    "L2 cache miss",
+    "hiding of data misses",
+    "hiding of instruction misses",
     # The powers, less 1, of the soft maxima: of latency and busy time, and among the resources.
-    "overlap": (0.7, 0.6),
-    "overlap of resources": (1.2, 0.5),
+    "overlap",
+    "overlap of resources",
     # Time that nothing overlaps, such as a launch and its first misses.
-    "start": (-3.0, 1.0),
-    "start in memory": (-3.5, 0.9),
+    "start",
+    "start in memory",
     # A miss's time in each clock domain, against that in the core's.
-    "miss in interconnect": (-0.5, 0.7),
-    "miss in L2": (-1.0, 0.7),
-    "miss in DRAM": (0.0, 0.7),
+    "miss in interconnect",
+    "miss in L2",
+    "miss in DRAM",
     # Strided accesses crowd into one set of any data cache up to this size, in KB.
-    "set knee": (-1.0, 1.0),
+    "set knee",
     # One over the most misses that a core can have in flight.
-    "miss slots": (-5.3, 0.8),
+    "miss slots",
     # The time that a miss holds its line: the odds of the core's clock, and what an L2 miss adds.
-    "line in core": (1.0, 0.8),
-    "line in DRAM": (0.0, 0.5),
+    "line in core",
+    "line in DRAM",
     # The share of the wait for lines that a lone block cannot hide, as its warps miss together.
-    "bursts": (-2.0, 1.0),
-    "start in DRAM": (-4.0, 1.2),
-}
+    "bursts",
+    "start in DRAM",
+    # Bursts again, of the waits for DRAM and for issue.
+    "DRAM bursts",
+    "issue bursts",
+    # What the empty places of a last wave add to the stalls, and to the busy time.
+    "last wave's stalls",
+    "last wave's work",
+)
 # Each kernel has two more: its share of the latency, and its busy time against its latency.
-KERNEL_SPREADS = (0.7, 0.5)
+OF_KERNELS = ("kernel's latency", "kernel's work")
 # Where a counter is missing, the work of a usual program stands in, for each core and cycle.
 USUAL_ISSUE, USUAL_DRAM, USUAL_TRAFFIC = 0.3, 0.1, 0.015
 USUAL_AVOIDABLE = np.array([1e-3, 5e-4, 1e-4, 5e-5, 1e-3])
-WARP_SIZE, LINES_PER_KB, SECTORS_PER_LINE = 32, 8, 4
+WARP_SIZE, LINES_PER_KB = 32, 8
 # A set's size. With more lines in flight than `FEW_LINES`, a core waits for something else.
 SET_KB, FEW_LINES = 0.5, 40
 # The standard deviation of the log knee, where the counters show it.
@@ -125,7 +131,6 @@ class Typical:
             return float(np.exp(np.log(known).mean())) if len(known) else np.nan
 
         l2_misses = misses.predict(designs)[0][L2]
-        busy = counters[roles.DRAM_BUSY_PCT] / 100 * counters[roles.CYCLES] * designs.channels
         accesses = np.nan_to_num(counters[roles.DATA_ACCESSES])
         lines = counters[roles.L2_ACCESSES] / SECTORS_PER_LINE
         return cls(
@@ -133,9 +138,9 @@ class Typical:
             # An access takes a cycle of its own.
             middle(counters[roles.INSTRUCTIONS] + WARP_SIZE * accesses),
             middle(l2_misses),
-            middle(busy / designs.slowness[2] / np.maximum(l2_misses, 1)),
+            middle(dram_busy(designs, counters) / np.maximum(l2_misses, 1)),
             middle(layout.kernels[:, -1] @ np.ceil(designs.blocks / designs.resident)),
-            *_traffic(counters[CACHES[0]][whole], lines[whole]),
+            *traffic_line(counters[CACHES[0]][whole], lines[whole]),
             counts_idle_cores=0,
         )
 
@@ -187,15 +192,18 @@ class Typical:
         )
 
 
-def _traffic(misses: Floats, lines: Floats) -> tuple[float, float]:
-    """The slope and the intercept. Where the misses hardly vary, each counts as one line."""
-    if not (known := (misses > 0) & (lines > 0)).any():
-        return 1, 0
-    misses, lines = misses[known], lines[known]
-    apart, ratio, doubt = misses - misses.mean(), lines.mean() / misses.mean(), misses.mean() / 20
-    slope = (apart @ lines + doubt**2 * min(ratio, 1)) / (apart @ apart + doubt**2)
-    slope = min(max(slope, 0.1), ratio)
-    return slope, lines.mean() - slope * misses.mean()
+def dram_busy(designs: Designs, counters: Mapping[str, Floats]) -> Floats:
+    """The cycles of DRAM's own clock for which it was busy, over all channels."""
+    cycles = counters[roles.DRAM_BUSY_PCT] / 100 * counters[roles.CYCLES]
+    return np.asarray(cycles * designs.channels / designs.slowness[2])
+
+
+def dram_requests(designs: Designs, counters: Mapping[str, Floats]) -> Floats:
+    """L2's misses, in proportion to the time that they take in DRAM, write-backs included."""
+    misses, busy = counters[CACHES[L2]], dram_busy(designs, counters)
+    known = np.isfinite(misses)
+    is_told = known.any() and (busy[known] > 0).all()
+    return busy * misses[known].sum() / busy[known].sum() if is_told else misses
 
 
 def seen_knee(designs: Designs, counters: Mapping[str, Floats]) -> float | None:
@@ -212,9 +220,10 @@ def seen_knee(designs: Designs, counters: Mapping[str, Floats]) -> float | None:
 
 
 def timed(logs: Floats, work: Work) -> tuple[Floats, Floats]:
-    """For each row of log coefficients, a row of log times and one of the memory system's load.
+    """For each row of log coefficients, a row of log times; and the same of three loads.
 
-    The load is the share of the time for which its busiest part is busy.
+    A load is the share of the time for which a part is busy: the memory system's busiest, DRAM,
+    and the data cache's lines.
     """
     values = np.exp(logs)[..., None]
     c = {name: values[..., index, :] for index, name in enumerate(COEFFICIENTS)}
@@ -237,16 +246,19 @@ def timed(logs: Floats, work: Work) -> tuple[Floats, Floats]:
     lines = LINES_PER_KB * np.maximum(designs.data_cache_kb, knee) / np.maximum(knee / SET_KB, 1)
     held = (c["line in core"] + miss_time) / (c["line in core"] + 1)
     held = held + c["line in DRAM"] * work.l2_miss_ratio * dram_time
+    issue, in_banks = c["issue"] * work.issue, c["DRAM"] * work.dram * dram
+    # Little's law: a miss holds a line for as long as it takes.
+    in_lines = c["data cache lines"] * work.data_misses * held * (1 / lines + c["miss slots"])
     memory = (
         c["interconnect"] * work.traffic * link * ports,
         c["L2"] * work.traffic * l2 / designs.channels,
-        c["DRAM"] * work.dram * dram,
-        # Little's law: a miss holds a line for as long as it takes.
-        c["data cache lines"] * work.data_misses * held * (1 / lines + c["miss slots"]),
+        in_banks,
+        in_lines,
     )
-    stalls += c["bursts"] * memory[-1] * np.exp(-BURST_HIDING * designs.log_resident)
+    bursts = c["bursts"] * in_lines + c["DRAM bursts"] * in_banks + c["issue bursts"] * issue
+    stalls += bursts * np.exp(-BURST_HIDING * designs.log_resident)
     in_memory = _soft_maximum(memory, 1 + c["overlap of resources"])
-    busy = _soft_maximum((c["issue"] * work.issue, in_memory), 1 + c["overlap of resources"])
+    busy = _soft_maximum((issue, in_memory), 1 + c["overlap of resources"])
 
     of_latency, of_busy = np.split(values[..., len(COEFFICIENTS) :, :], 2, axis=-2)
     of_latency = of_latency * work.shares[:, None]
@@ -257,16 +269,18 @@ def timed(logs: Floats, work: Work) -> tuple[Floats, Floats]:
     total = total + c["start in DRAM"] * work.l2_misses * dram_time
     for kernel, (whole, part) in enumerate(zip(work.whole_waves, work.waves, strict=True)):
         waves = (c["whole waves"] * whole + part) / (c["whole waves"] + 1)
-        latency = of_latency[..., kernel, :] * (waves * wave + stalls)
-        total = total + _soft_maximum((latency, of_busy[..., kernel, :] * busy), 1 + c["overlap"])
-    return np.log(total), in_memory / total
+        empty = whole / part - 1
+        latency = waves * wave + stalls * (1 + c["last wave's stalls"] * empty)
+        own = of_busy[..., kernel, :] * busy * (1 + c["last wave's work"] * empty)
+        total = total + _soft_maximum((of_latency[..., kernel, :] * latency, own), 1 + c["overlap"])
+    return np.log(total), np.array([in_memory, in_banks, in_lines]) / total
 
 
 def linearised(logs: Floats, work: Work) -> tuple[Floats, Floats, Floats]:
-    """The log times, their derivatives with a column for each coefficient, and the load."""
+    """The log times, their derivatives with a column for each coefficient, and the loads."""
     step = 1e-5
     moved, load = timed(logs + np.vstack([np.zeros(len(logs)), step * np.eye(len(logs))]), work)
-    return moved[0], (moved[1:] - moved[0]).T / step, load[0]
+    return moved[0], (moved[1:] - moved[0]).T / step, load[:, 0]
 
 
 def _soft_maximum(terms: tuple[Floats, ...], power: Floats) -> Floats:

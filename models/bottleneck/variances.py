@@ -29,10 +29,8 @@ def inverse(covariance: Floats) -> tuple[Floats, float]:
     return lower + np.tril(lower, -1).T, float(np.log(np.diag(factor)).sum())
 
 
-def likeliest(
-    grams: Floats, fixed: Floats, y: Floats, means: Floats, spreads: Floats
-) -> tuple[Floats, float]:
-    """The log variances of `grams` that best explain `y`, and their negative log posterior.
+def likeliest(grams: Floats, fixed: Floats, y: Floats, means: Floats, spreads: Floats) -> Floats:
+    """The log variances of `grams` that best explain `y`.
 
     The covariance of `y` is `fixed` plus each Gram matrix times its variance. The log variances
     have normal priors.
@@ -55,7 +53,7 @@ def likeliest(
         bounds=[(-FURTHEST, FURTHEST)] * len(means),
         options={"maxiter": 30, "ftol": 1e-4},
     )
-    return means + spreads * best.x, float(best.fun)
+    return np.asarray(means + spreads * best.x)
 
 
 def posterior_variances(grams: Floats, fixed: Floats, logs: Floats, spreads: Floats) -> Floats:

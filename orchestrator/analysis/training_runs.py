@@ -160,8 +160,6 @@ class Relatives:
         if len(runs) < FEWEST_RUNS:
             return None
         try:
-            return fit(
-                runs, target, domain, learner=BOTTLENECK, validate=False, shipped_priors=False
-            ).profile
+            return fit(runs, target, domain, learner=BOTTLENECK, validate=False).profile
         except ModelInputError:
             return None

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from warpsweep.models import domain as machine
-from warpsweep.models.bottleneck import priors
 from warpsweep.models.domain import Derived, Domain, Factor, Grid, Machine, ModelInputError, Scaling
 from warpsweep.models.encoding import FRACTION
 from warpsweep.models.fitting import fit
@@ -76,10 +75,11 @@ def test_it_survives_storage(model):
     pd.testing.assert_frame_equal(loaded.predict(TEST), model.predict(TEST))
 
 
-def test_format_3_still_predicts_what_it_did():
+@pytest.mark.parametrize("name", ["format-3", "format-4"])
+def test_an_earlier_format_still_predicts_what_it_did(name):
     stored = Path(__file__).parents[1] / "stored"
-    expected = pd.read_csv(stored / "format-3.csv")
-    answer = load((stored / "format-3-bottleneck.npz").read_bytes(), GPU).predict(expected)
+    expected = pd.read_csv(stored / f"{name}.csv")
+    answer = load((stored / f"{name}-bottleneck.npz").read_bytes(), GPU).predict(expected)
     pd.testing.assert_frame_equal(answer[["predicted", "high"]], expected[["predicted", "high"]])
 
 
@@ -119,13 +119,6 @@ def test_a_related_program_is_a_prior_unless_it_shares_a_kernel(model):
     assert mean_error_pct(helped, TEST.ips) < mean_error_pct(alone, TEST.ips)
 
 
-def test_a_recorded_program_gets_no_prior_from_its_own_runs():
-    assert (
-        len(priors.others(["bpnn_layerforward_CUDA"], priors.shipped()))
-        == len(priors.shipped()) - 2
-    )
-
-
 def test_a_run_of_a_design_tells_most_about_that_design(model):
     designs = TEST[:1].loc[[0, 0, 0]]
     covariance, noise = model.covariance(designs, np.array([1, 0.9, 0.05]))
@@ -149,17 +142,37 @@ def fitted_to(runs, **counters):
     return model, learner, learner.layout.read(model.encoding.inputs(TEST))
 
 
-def test_a_cliff_that_moves_with_the_resident_blocks_is_found(monkeypatch):
+def test_a_cliff_that_moves_with_the_resident_blocks_is_found():
     def thrashing(designs):
         return np.where(designs.cache < 3 * designs.slots, 90_000, 10_000)
 
-    def missed():
-        _, learner, designs = fitted_to(simulated(16).assign(misses=thrashing))
-        return mean_error_pct(learner.misses.predict(designs)[0][0], thrashing(TEST))
+    runs = simulated(16).assign(misses=thrashing)
+    _, learner, designs = fitted_to(runs)
+    found = mean_error_pct(learner.misses.predict(designs)[0][0], thrashing(TEST))
+    general = fit(runs, "misses", Domain(GPU.factors), validate=False)
+    assert found < 0.7 * error(general, TEST.assign(misses=thrashing))
 
-    with_cliff = missed()
-    monkeypatch.setattr("warpsweep.models.bottleneck.misses.STEEP", np.inf)
-    assert with_cliff < 0.7 * missed()
+
+def test_l2_misses_follow_what_the_data_cache_lets_through():
+    """The parameter `queue` serves as L2's size."""
+
+    def counted(runs):
+        misses = np.where(runs.cache < 3 * runs.slots, 90_000, 6_000)
+        reaching = {"misses": misses, "l2_accesses": 4 * misses}
+        return runs.assign(**reaching, l2_misses=np.where(runs.queue < 16, 4 * misses, 20_000))
+
+    def missed(**roles):
+        parameters = GPU.machine.parameters | {machine.CACHES[-1]: "queue"}
+        roles[machine.CACHES[-1]] = "l2_misses"
+        gpu = replace(GPU, machine=replace(GPU.machine, parameters=parameters, counters=roles))
+        model = fit(counted(simulated(24)), "ips", gpu, learner="bottleneck", validate=False)
+        learner = model.model.members["bottleneck"]
+        designs = learner.layout.read(model.encoding.inputs(TEST))
+        return mean_error_pct(learner.misses.predict(designs)[0][-1], counted(TEST).l2_misses)
+
+    assert (
+        missed(**{machine.CACHES[0]: "misses", machine.L2_ACCESSES: "l2_accesses"}) < missed() / 2
+    )
 
 
 def test_reservation_fails_show_the_size_up_to_which_one_set_takes_every_miss():

@@ -10,7 +10,7 @@ name = "replay"
 simulator.kind = "recorded"
 space.preset = "qig"
 benchmarks = [{{ name = "bfs" }}, {{ name = "gemm" }}]
-sampling = {{ method = "adaptive", runs = 24, holdout = 10 }}
+sampling = {{ method = "adaptive", runs = 32, holdout = 10 }}
 goal.error_pct = 3
 budget.runs = {runs}
 """
@@ -31,7 +31,7 @@ def test_an_adaptive_replay_keeps_its_budget_then_goes_on_to_its_goal(cli):
     assert bfs["checks"][-1]["error_pct"] < bfs["checks"][-1]["bound_pct"] <= 3
     assert not gemm["goal_met"]
     assert (gemm["at_ceiling"], gemm["runs_needed"], bfs["runs_needed"]) == (True, None, 0)
-    assert bfs["training_runs"] < gemm["training_runs"] == 24
+    assert bfs["training_runs"] < gemm["training_runs"] == 32
     kinds = Counter(tuple(row.values()) for row in cli.rows("SELECT role, sampler FROM runs"))
     assert set(kinds) == {("train", "space-filling"), ("train", "adaptive"), ("holdout", "random")}
     assert kinds["train", "space-filling"] == 4
@@ -54,6 +54,15 @@ def test_a_goal_needs_no_holdout_and_a_widened_campaign_builds_on_its_runs(cli):
     new = [row for row in wide if row["sampler"] != "kept"]
     assert len(wide) - len(new) == len(narrow) > len(new) >= 4
     assert sum(float(row["cfrq"]) > 700 for row in new) > len(new) / 2
+
+
+def test_a_goal_whose_model_cannot_be_fitted_halts_with_the_cause(cli):
+    toy = Toy(cli)
+    toy.hook('echo "ips=${1}e200"; exit')
+    file = cli.folder / toy.campaign(60, "[goal]\nerror_pct = 4")
+    file.write_text(file.read_text().replace('"grid"', '"random"'))
+    assert "over the limit" in cli("run", file, "--no-train", code=1).stdout
+    assert cli.json("status", "toy")["ok"] < 20
 
 
 def test_a_deadline_ends_the_runs_in_flight_and_leaves_the_rest_of_a_grid(cli):
