@@ -1,82 +1,183 @@
 """CPU time and memory of whole commands, as ratios to another installed release in the same run.
 
-python benchmarks/speed.py OTHER/bin/python [--runs 10000] [--log-mb 1000] [--only report train]
+python benchmarks/speed.py OTHER/bin/python                # the table of docs/running.md
+python benchmarks/speed.py OTHER/bin/python --survey 300   # other commands, methods and pages
 
-Each release writes its own databases with lab.py: 439 counters and 50 launches a run. They take
-turns at each command. Short commands are repeated, and the least of each figure counts.
+Each release writes its own databases with lab.py: 439 counters and 50 launches a run, which for
+the whole table is 16 GB. They take turns at each command. Short commands are repeated, and the
+least of each figure counts. With no other release, it gives this one's figures alone.
 """
 
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
+import urllib.request
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import psutil
+import psycopg
 from whole_command import CAMPAIGN, Cost, measure, write_job
 from xopen import xopen
 
 LAB = Path(__file__).with_name("lab.py")
 SAMPLE = Path(__file__).parents[1] / "tests/workers/logs/backprop-ok.log.gz"
 SMALL_RUNS = 200
-REPEATS = 3
+REPEATS, SHORT_S = 3, 8  # a command that takes longer is not repeated
 
-# In order, since some need what others have stored.
-LARGE = {
-    "kernels": 'query "SELECT count(*), sum(W0_Scoreboard) FROM kernels"',
-    "results": 'query "SELECT count(*), sum(W0_Scoreboard) FROM results"',
-    "train": "train lab --jobs 1 --force",
-    "report": "report lab",
-    "export": "export lab --out scratch/lab.db",
+# Each row's runs and command, in order, since some need what others have stored.
+TABLE = {
+    "log": (0, "parse ../log"),
+    "kernels": (1_000, 'query "SELECT count(*), sum(W0_Scoreboard) FROM kernels"'),
+    "results": (100_000, 'query "SELECT count(*), sum(W0_Scoreboard) FROM results"'),
+    "train": (100_000, "train lab --jobs 1 --force"),
+    "report": (100_000, "report lab"),
+    "export": (10_000, "export lab --out scratch/lab.db"),
+    "run": (0, "run 11.toml --workers 2 --db scratch/run.db"),
+    "dispatch": (0, "run 1000.toml --workers 16 --no-train --db scratch/run.db"),
+    "plot --list": (SMALL_RUNS, "plot lab --list"),
+    "price": (SMALL_RUNS, "price lab"),
+    "explain": (SMALL_RUNS, "explain lab"),
+    "predict": (SMALL_RUNS, "predict lab designs.csv"),
+    "help": (0, "--help"),
 }
-SMALL = {
-    "plot --list": "plot lab --list",
-    "price": "price lab",
-    "explain": "explain lab",
-    "predict": "predict lab designs.csv",
-    "status": "status lab",
-}
-ALONE = {
-    "help": "--help",
-    "run": "run eleven.toml --workers 2 --db scratch/run.db",
-    "dispatch": "run thousand.toml --workers 16 --no-train --db scratch/run.db",
-    "log": "parse ../log",
-}
-# These are timed on both databases.
-MORE = {
-    "list": "list",
-    "metrics": "metrics lab",
-    "filter": "results lab --where L1D>=16 --sort -ips --limit 20",
-    "csv": "results lab --out scratch/runs.csv",
-    "models": "models lab",
-    "pricing": "price lab --like GTX480",
-    "diff": "diff lab:L1D=16 lab:L1D=32 --predict",
-    "optimize": "optimize lab --maximize ips --benchmark program0",
-    "review": "review lab --benchmark program0",
-    "plot": "plot lab importance --out scratch",
-    "gc": "gc --dry-run",
-}
+PREPARATION = (
+    "price lab --like GTX480",
+    "train lab --jobs 1",
+    "results lab --limit 200 --out designs.csv",
+)
+# The survey's commands. One that starts with a point is a method of Study, and a slash is a page.
+SURVEY = (
+    "list",
+    "status lab",
+    "metrics lab",
+    "show {run}",
+    "results lab",
+    "results lab --where L1D>=16 --sort -ips --limit 20",
+    "results lab --columns all --out scratch/runs.csv",
+    'query "SELECT * FROM results"',
+    'query "SELECT kernel, sum(cycles) FROM kernels GROUP BY kernel"',
+    "diff lab:L1D=16 lab:L1D=32 --predict",
+    "models lab",
+    "train lab",
+    "explain lab",
+    "predict lab designs.csv",
+    "optimize lab --maximize ips --benchmark program0",
+    "review lab --benchmark program0",
+    "plot lab --list",
+    "plot lab importance --out scratch",
+    "report lab",
+    "price lab --like GTX480",
+    "export lab --out copy.db",
+    "merge copy.db --db scratch/merged.db",
+    "delete lab --yes --db copy.db",
+    "gc --dry-run",
+    ".campaigns()",
+    ".status('lab')",
+    ".metrics('lab')",
+    ".results('lab')",
+    ".results('lab', columns='all')",
+    ".query('SELECT * FROM results')",
+    ".diff('lab:L1D=16', 'lab:L1D=32', predict=True)",
+    ".models('lab')",
+    ".explain('lab')",
+    ".predict('lab', 'designs.csv')",
+    ".optimize('lab', maximize='ips', benchmarks=['program0'])",
+    ".review('lab', benchmarks=['program0'])",
+    "/?",
+    "/progress?campaign=lab",
+    "/runs?campaign=lab",
+    "/runs?campaign=lab&where=L1D>=16&sort=-ips&page=2",
+    "/run?campaign=lab&id={run}",
+    "/findings?campaign=lab",
+    "/findings?campaign=lab&benchmark=program0",
+    "/designs?campaign=lab&benchmark=program0",
+    "/what-if?campaign=lab&p.L1D=32",
+    "/compare?campaign=lab&a=lab&b=lab",
+    "/compare?campaign=lab&against=L1D=32",
+    "/sql?sql=SELECT+benchmark,max(ips)+FROM+results+GROUP+BY+benchmark",
+)
 
 
 @dataclass(frozen=True)
 class Release:
     python: str
     folder: Path
+    server: str | None  # the URL of a PostgreSQL database
+    db: str = "none.db"
 
-    def run(self, words: str, db: str | None = None) -> Cost:
+    @property
+    def command(self) -> list[str]:
+        return [self.python, "-Pm", "warpsweep"]
+
+    def run(self, words: str) -> Cost:
         shutil.rmtree(self.folder / "scratch", ignore_errors=True)
         (self.folder / "scratch").mkdir()
-        command = [self.python, "-Pm", "warpsweep", *shlex.split(words)]
-        return measure([*command, *(["--db", db] if db else [])], self.folder)
+        if words.endswith("--out copy.db"):
+            (self.folder / "copy.db").unlink(missing_ok=True)
+        command = [*self.command, *shlex.split(words)]
+        if words.startswith("."):
+            command = [self.python, "-Pc", f"from warpsweep import Study; Study(){words}"]
+        os.environ["WARPSWEEP_DB"] = self.db
+        return self._with_server(lambda: measure(command, self.folder))
 
-    def write_lab(self, db: str, runs: int, benchmarks: int) -> None:
-        if not (done := self.folder / f"written-{runs}-{re.sub(r'[^a-z]', '', db)}").exists():
-            words = [db, str(runs), "--benchmarks", str(benchmarks)]
+    def _with_server(self, work: Callable[[], Cost]) -> Cost:
+        """A server's time is known once the processes of its connections have ended."""
+        if not self.server:
+            return work()
+        with psycopg.connect(self.server) as own:
+            postmaster = psutil.Process(own.info.backend_pid).parent()
+            before, cost = sum(postmaster.cpu_times()[2:4]), work()
+            time.sleep(0.3)
+            return replace(cost, cpu_s=cost.cpu_s + sum(postmaster.cpu_times()[2:4]) - before)
+
+    def with_lab(self, runs: int, benchmarks: int, *, trained: bool) -> "Release":
+        db = f"{self.folder.name}_{runs}_{benchmarks}"
+        done = self.folder / f"{db}.{'served' if self.server else 'written'}"
+        lab = replace(
+            self, db=re.sub(r"[^/]*$", db, self.server, count=1) if self.server else f"{db}.db"
+        )
+        if not done.exists():
+            if self.server:
+                with psycopg.connect(self.server, autocommit=True) as connection:
+                    connection.execute(f"CREATE DATABASE {db}")
+            words = [lab.db, str(runs), "--benchmarks", str(benchmarks)]
             measure([self.python, "-P", str(LAB), *words], self.folder)
+            for words in PREPARATION if trained else ():
+                lab.run(words)
             done.touch()
+        return lab
+
+    def first_run(self) -> str:
+        self.run('query "SELECT run FROM runs LIMIT 1" --format csv')
+        return (self.folder / "output").read_text().split()[-1]
+
+    @contextmanager
+    def dashboard(self) -> Iterator[Callable[[str], Cost]]:
+        """Yield what times a page's first visit, without the browser's drawing."""
+
+        def visit(page: str) -> Cost:
+            started, before = time.monotonic(), sum(process.cpu_times()[:2])
+            urllib.request.urlopen(f"{root}{page}&{token}").read()
+            spent = sum(process.cpu_times()[:2]) - before
+            return Cost(time.monotonic() - started, spent, process.memory_info().rss / 2**20)
+
+        serve = [*self.command, "dashboard", "--port", "0", "--db", self.db]
+        with psutil.Popen(serve, cwd=self.folder, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                root, token = process.stdout.readline().strip().split("/?")
+                yield visit
+            finally:
+                process.terminate()
 
 
 def write_log(path: Path, sample: Path, megabytes: int) -> None:
@@ -97,89 +198,89 @@ def write_log(path: Path, sample: Path, megabytes: int) -> None:
         log.write(text[end:])
 
 
-def show(title: str, ours: float, theirs: float, unit: str) -> None:
-    print(f"{title:28}{ours:10.2f}{theirs:10.2f} {unit:6}{ours / theirs:6.2f}", flush=True)
+def show(title: str, unit: str, figures: list[float]) -> None:
+    ratio = f"{figures[0] / figures[1]:8.2f}" if any(figures[1:]) else ""
+    print(f"{title[:56]:56} {unit:6}{''.join(f'{n:10.2f}' for n in figures)}{ratio}", flush=True)
 
 
-def compare(
-    title: str, words: str, releases: list[Release], dbs: list[str] | None, repeats: int
-) -> None:
-    turns = list(zip(releases, dbs or [None, None], strict=True))
-    trials = [[release.run(words, db) for release, db in turns] for _ in range(repeats)]
-    costs = list(zip(*trials, strict=True))
-    show(title, *(min(cost.cpu_s for cost in own) for own in costs), "CPU s")
-    if title in ("run", "dispatch"):
-        show("", *(min(cost.wall_s for cost in own) for own in costs), "wall s")
-    if title in ("train", "report", "log"):
-        show("", *(min(cost.peak_mb for cost in own) for own in costs), "MB")
+def compare(title: str, turns: list[Callable[[], Cost]], repeats: int, units: list[str]) -> None:
+    trials = [[turn() for turn in turns]]
+    while len(trials) < repeats and max(cost.cpu_s for cost in trials[0]) < SHORT_S:
+        trials.append([turn() for turn in turns])
+    least = [
+        list(map(min, zip(*map(astuple, own), strict=True))) for own in zip(*trials, strict=True)
+    ]
+    for unit in units:
+        show(title, unit, [own[["wall s", "CPU s", "MB"].index(unit)] for own in least])
+        title = ""
 
 
-def time_small(releases: list[Release], commands: dict[str, str]) -> None:
-    for release in releases:
-        release.write_lab("small.db", SMALL_RUNS, 2)
-        for words in ("price lab --like GTX480", "train lab", "results lab --out designs.csv"):
-            release.run(words, "small.db")
-    for title, words in commands.items():
-        compare(title, words, releases, ["small.db"] * 2, REPEATS)
-
-
-def time_alone(releases: list[Release], commands: dict[str, str], options: Namespace) -> None:
+def table(releases: list[Release], options: Namespace) -> None:
     for release in releases:
         write_job(release.folder, 0)
-        for name, runs in {"eleven": 11, "thousand": 1000}.items():
-            (release.folder / f"{name}.toml").write_text(CAMPAIGN.format(runs=runs))
-    for title, words in commands.items():
+        for runs in (11, 1000):
+            (release.folder / f"{runs}.toml").write_text(CAMPAIGN.format(runs=runs))
+    for title, (runs, words) in TABLE.items():
+        if title not in (options.only or TABLE):
+            continue
+        labs, runs, units = releases, min(runs, options.most_runs), ["CPU s"]
+        if runs:
+            is_small = runs == SMALL_RUNS
+            labs = [each.with_lab(runs, 2 if is_small else 10, trained=is_small) for each in labs]
         if title == "log":
             write_log((folder := releases[0].folder.parent) / "log", options.log, options.log_mb)
-            bare = measure([sys.executable, "-c", "for line in open('log'): pass"], folder)
-            print(f"A bare loop over the log's {options.log_mb} MB takes {bare.cpu_s:.2f} CPU s.")
-        compare(title, words, releases, None, 1 if title in ("log", "dispatch") else REPEATS)
+            bare = partial(measure, [sys.executable, "-c", "for line in open('log'): pass"], folder)
+            compare(f"a bare loop over a log of {options.log_mb} MB", [bare], REPEATS, units)
+        if title == "results" and not options.postgres:
+            sizes = [(lab.folder / lab.db).stat().st_size / runs / 1000 for lab in labs]
+            show("database", "KB/run", sizes)
+        units += ["wall s"] * (title in ("run", "dispatch")) + ["MB"] * (
+            title in ("train", "report")
+        )
+        turns = [partial(lab.run, words) for lab in labs]
+        compare(f"{title}, {runs:,} runs" if runs else title, turns, REPEATS, units)
 
 
-def time_large(releases: list[Release], commands: dict[str, str], options: Namespace) -> None:
-    print(f"With {options.runs:,} runs:")
-    dbs = options.postgres or [f"{options.runs}.db"] * 2
-    for release, db in zip(releases, dbs, strict=True):
-        release.write_lab(db, options.runs, 10)
-    if not options.postgres:
-        sizes = ((each.folder / dbs[0]).stat().st_size for each in releases)
-        show("database", *(size / options.runs / 1000 for size in sizes), "KB/run")
-    for title, words in commands.items():
-        compare(title, words, releases, dbs, 1)
+def survey(releases: list[Release], options: Namespace) -> None:
+    labs = [release.with_lab(options.survey, 3, trained=True) for release in releases]
+    runs, visits = [lab.first_run() for lab in labs], []
+    with ExitStack() as stack:
+        for words in (w for w in SURVEY if w.startswith(tuple(options.only or [""]))):
+            if is_page := words.startswith("/"):
+                visits = visits or [stack.enter_context(lab.dashboard()) for lab in labs]
+            works = zip(visits if is_page else [lab.run for lab in labs], runs, strict=True)
+            turns = [partial(work, words.format(run=run)) for work, run in works]
+            compare(words, turns, 1, ["wall s" if is_page and options.postgres else "CPU s"])
 
 
 def main(options: Namespace, folder: Path) -> None:
-    def chosen(commands: dict[str, str]) -> dict[str, str]:
-        wanted = options.only or [*LARGE, *SMALL, *ALONE, *(MORE if options.more else ())]
-        return {title: words for title, words in commands.items() if title in wanted}
-
-    releases = [Release(sys.executable, folder / "this"), Release(options.other, folder / "other")]
+    pythons = {"this": sys.executable} | ({"other": options.other} if options.other else {})
+    releases = [Release(path, folder / name, options.postgres) for name, path in pythons.items()]
     for release in releases:
         release.folder.mkdir(parents=True, exist_ok=True)
-    print(f"{'':28}{'this':>10}{'other':>10}{'ratio':>13}")
-    if commands := chosen(SMALL | MORE):
-        time_small(releases, commands)
-    time_alone(releases, chosen(ALONE), options)
-    if commands := chosen(LARGE | MORE):
-        time_large(releases, commands, options)
+    print(f"{'':63}{'this':>10}{'other':>10}{'ratio':>8}")
+    (survey if options.survey else table)(releases, options)
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("other", help="the Python of the release to compare with")
-    parser.add_argument("--runs", type=int, default=10_000, help="in the large database")
+    parser.add_argument("other", nargs="?", help="the Python of the release to compare with")
+    parser.add_argument("--only", nargs="+", help="rows of the table, or how the survey's start")
+    parser.add_argument("--most-runs", type=int, default=100_000, help="for a quicker table")
+    parser.add_argument("--survey", type=int, metavar="RUNS", help="time the rest, on so many runs")
     parser.add_argument("--log", type=Path, default=SAMPLE, help="of two launches or more")
     parser.add_argument("--log-mb", type=int, default=1000)
-    parser.add_argument("--only", nargs="+", choices=[*LARGE, *SMALL, *ALONE, *MORE])
-    parser.add_argument("--more", action="store_true", help="time other commands as well")
     parser.add_argument(
         "--postgres",
-        nargs=2,
         metavar="URL",
-        help="an empty database for each release; the server's CPU time is not counted",
+        help="of an idle server on this machine, where databases are made; its CPU time counts",
     )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse the databases")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.only or ()) - set(
+        arguments.only or () if arguments.survey else TABLE
+    ):
+        parser.error(f"no such rows: {', '.join(unknown)}; there are {', '.join(TABLE)}")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile the source
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = parser.parse_args()
         main(arguments, (arguments.keep or Path(scratch)).absolute())
