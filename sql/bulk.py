@@ -90,8 +90,6 @@ def insert_each(
 ) -> None:
     """Values go to the driver as they are. Rows that are there already are passed over."""
     run, mark = connection.exec_driver_sql, "?" if connection.dialect.name == "sqlite" else "%s"
-    if mark == "?":
-        run(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
     marks = ", ".join([mark] * (columns.count(",") + 1))
     run(f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING", list(rows))
 
@@ -100,10 +98,11 @@ def _insert(
     connection: Connection, table: Table, columns: str, rows: Iterable[tuple[Any, ...]]
 ) -> None:
     """Like `insert_each`, for very many rows at once."""
+    run = connection.exec_driver_sql
     if connection.dialect.name == "sqlite":
+        run(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
         insert_each(connection, table, columns, rows)
         return
-    run = connection.exec_driver_sql
     # COPY cannot pass over a conflict, so it fills a table of its own.
     run(f"CREATE TEMPORARY TABLE arriving AS SELECT {columns} FROM {table.name} WITH NO DATA")
     driver: Any = connection.connection.driver_connection
