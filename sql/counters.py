@@ -9,7 +9,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any
@@ -135,6 +135,26 @@ def json_writer(connection: Connection) -> Callable[[int, bytes, bytes | None], 
         return f"{{{','.join(pairs)}}}"
 
     return write
+
+
+def metric_reader(connection: Connection) -> Callable[[int, bytes, bytes, str], float | None]:
+    """Gives what `metric_sql` does, in half the time."""
+
+    @cache
+    def place(layout: int, name: str) -> tuple[slice, int] | None:
+        if name not in (names := names_of(connection, layout)):
+            return None
+        group, item = divmod(names.index(name), _GROUP)
+        return slice(_INDEX_BYTES * group, _INDEX_BYTES * (group + 1)), item
+
+    def read(layout: int, offsets: bytes, packed: bytes, name: str) -> float | None:
+        if not (found := place(layout, name)):
+            return None
+        start = int(offsets[found[0]].hex())
+        digits = packed[start : start + _GROUP_BYTES].hex().split("a", found[1] + 1)[found[1]]
+        return float(digits.translate(_UNPACKING)) if digits else None
+
+    return read
 
 
 def metric_sql(dialect: str, name: str) -> str:

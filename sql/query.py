@@ -177,7 +177,9 @@ def _with_views(
 
 
 def _quick(view: str) -> str:
-    """Stored views must serve any client, so they build `metrics` in plain SQL, which is slow."""
+    """Stored views must serve any client, so they unpack counters in plain SQL, which is slow."""
+    of_one = re.escape(counters.metric_sql("sqlite", "@")).replace("@", "('(?:[^']|'')*')")
+    view = re.sub(of_one, r"packed_metric(r.layout, r.offsets, r.counters, \1)", view)
     of_run, of_launch = counters.metrics_sql("sqlite"), kernels.columns_sql("sqlite")["metrics"]
     view = view.replace(of_run, "packed_json(r.layout, r.counters, NULL)")
     return view.replace(
@@ -215,7 +217,8 @@ def _restrict(connection: Connection, deadline: float) -> None:
         connection.exec_driver_sql("SELECT 1")  # after a query, the mode can no longer be changed
         return
     driver: Any = connection.connection.driver_connection
-    driver.create_function("packed_json", 3, counters.json_writer(connection), deterministic=True)
+    for name, make in {"json": counters.json_writer, "metric": counters.metric_reader}.items():
+        driver.create_function(f"packed_{name}", -1, make(connection), deterministic=True)
     for (view,) in driver.execute("SELECT sql FROM sqlite_master WHERE type = 'view'").fetchall():
         if (quick := _quick(view)) != view:
             driver.execute(quick.replace("VIEW", "TEMP VIEW", 1))

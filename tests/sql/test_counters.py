@@ -39,6 +39,9 @@ def test_any_counter_is_a_column_of_results_and_kernels(study):
     names = f'W0_Idle, "{HITS}", average_row_locality'
     expected = [stored[name] for name in ("W0_Idle", HITS, "average row locality")]
     assert study.query(f"SELECT {names} FROM results").iloc[0].tolist() == expected
+    some = [name for name in stored if len(name) < 48][::37]  # at each place of a packed group
+    found = study.query(f"""SELECT "{'", "'.join(some)}" FROM results""")
+    assert found.iloc[0].tolist() == [stored[name] for name in some]
     own = study.query(
         "-- by launch\nWITH mine AS (SELECT launch, k.w0_idle AS idle, cycles FROM kernels k) "
         "SELECT sum(idle), sum(cycles), count(*) FROM mine"
