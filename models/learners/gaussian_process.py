@@ -104,7 +104,9 @@ class GaussianProcess(Regressor):
     def of(cls, evidence: Evidence, used: NDArray[np.bool_]) -> Self:
         x, y = evidence.examples.x, evidence.examples.y
         vector, is_smooth = evidence.kernel.vector, np.array(evidence.kernel.smooth)
-        return cls(used, vector, is_smooth, x, y, evidence.inflation, evidence.weights)
+        fitted = cls(used, vector, is_smooth, x, y, evidence.inflation, evidence.weights)
+        vars(fitted).update(_cholesky=evidence.cholesky)
+        return fitted
 
     @cached_property
     def kernel(self) -> Kernel:

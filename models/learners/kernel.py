@@ -11,7 +11,7 @@ from warpsweep.models.domain import Floats
 from warpsweep.models.learners.base import Examples
 
 JITTER = 1e-8
-MANY_ROWS = 200
+MANY_ROWS, BLOCK_ROWS = 200, 48
 
 # An input costs nothing below this log strength, and SPARSITY nats for each unit above it.
 FREE_STRENGTH = -8.0
@@ -200,8 +200,16 @@ class Evidence:
 
     @cached_property
     def cholesky(self) -> Floats:
-        covariance = self.kernel.trend(self.inputs[0], self.inputs[0])
-        covariance += self.matern[0]
+        kernel, warped = self.kernel, self.inputs[0]
+        if len(warped) <= MANY_ROWS or "matern" in vars(self):
+            covariance = kernel.trend(warped, warped)
+            covariance += self.matern[0]
+        else:  # Only one triangle is read, and a few rows of it at a time stay in cache.
+            covariance = np.zeros((len(warped), len(warped)))
+            for start in range(0, len(warped), BLOCK_ROWS):
+                rows, later = warped[start : start + BLOCK_ROWS], warped[start:]
+                block = covariance[start : start + BLOCK_ROWS, start:]
+                np.add(kernel.matern(rows, later)[0], kernel.trend(rows, later), out=block)
         diagonal = np.diag_indices_from(covariance)
         covariance[diagonal] += self.noise + JITTER * (1 + covariance[diagonal].max())
         factor, _ = scipy.linalg.lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
@@ -272,7 +280,8 @@ class Evidence:
         def objective(point: Floats) -> tuple[float, Floats]:
             trial = at(point)
             cost, by_prior = prior_cost(trial.kernel, self.examples.handicap, sparsity)
-            return trial.misfit() + cost, (trial.gradient() + by_prior) * units.vector
+            gradient = trial.gradient()  # first, so that the misfit shares its covariance
+            return trial.misfit() + cost, (gradient + by_prior) * units.vector
 
         best = scipy.optimize.minimize(
             objective,
@@ -291,7 +300,8 @@ class Evidence:
             surprise = 1 + current.noise * (current.weights**2 - current.precisions())
             inflation = (TAIL + current.inflation * surprise) / (TAIL + 1)
             current = Evidence(self.kernel, self.examples, inflation)
-            vars(current).update(inputs=self.inputs, matern=self.matern)  # only the noise changes
+            # Only the noise changes.
+            vars(current).update({n: v for n, v in vars(self).items() if n in ("inputs", "matern")})
         return current
 
     def only(self, inputs: NDArray[np.bool_]) -> "Evidence":
