@@ -12,6 +12,7 @@ import os
 import re
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ import time
 import urllib.request
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -39,8 +40,8 @@ TABLE = {
     "log": (0, "parse ../log"),
     "kernels": (1_000, 'query "SELECT count(*), sum(W0_Scoreboard) FROM kernels"'),
     "results": (100_000, 'query "SELECT count(*), sum(W0_Scoreboard) FROM results"'),
-    "train": (100_000, "train lab --jobs 1 --force"),
-    "report": (100_000, "report lab"),
+    "train": (100_000, "train lab --jobs 1"),
+    "report": (100_000, "report lab --out scratch/lab.html"),
     "export": (10_000, "export lab --out scratch/lab.db"),
     "run": (0, "run 11.toml --workers 2 --db scratch/run.db"),
     "dispatch": (0, "run 1000.toml --workers 16 --no-train --db scratch/run.db"),
@@ -75,7 +76,7 @@ SURVEY = (
     "review lab --benchmark program0",
     "plot lab --list",
     "plot lab importance --out scratch",
-    "report lab",
+    "report lab --out scratch/lab.html",
     "price lab --like GTX480",
     "export lab --out copy.db",
     "merge copy.db --db scratch/merged.db",
@@ -157,6 +158,15 @@ class Release:
             done.touch()
         return lab
 
+    def train_anew(self, words: str) -> Cost:
+        """Models that are there already would give it a start."""
+        opened = psycopg.connect(self.db) if self.server else sqlite3.connect(self.folder / self.db)
+        with closing(opened) as connection:
+            for name in ("ranking", "model_version"):
+                connection.execute(f"DELETE FROM {name}")
+            connection.commit()
+        return self.run(words)
+
     def first_run(self) -> str:
         self.run('query "SELECT run FROM runs LIMIT 1" --format csv')
         return (self.folder / "output").read_text().split()[-1]
@@ -237,7 +247,7 @@ def table(releases: list[Release], options: Namespace) -> None:
         units += ["wall s"] * (title in ("run", "dispatch")) + ["MB"] * (
             title in ("train", "report")
         )
-        turns = [partial(lab.run, words) for lab in labs]
+        turns = [partial(lab.train_anew if title == "train" else lab.run, words) for lab in labs]
         compare(f"{title}, {runs:,} runs" if runs else title, turns, REPEATS, units)
 
 
