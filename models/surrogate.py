@@ -155,11 +155,12 @@ class Surrogate:
             departure_pct=departure_pct,
         )
 
-    def predict(self, designs: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, designs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
         """`predicted`, its 90% interval `low` to `high`, `feasible` and `in_range`, row by row."""
         checked = self.domain.read(designs)
         x = self.encoding.inputs(checked)
-        centre, margin = self.model.predict(x), self.reach * self.model.spread(x)
+        centre = self.model.predict(x)
+        margin = self.reach * self.model.spread(x) if intervals else np.nan
         within = [self._within(factor, checked[factor.name]) for factor in self.domain.factors]
         answer = {
             "predicted": self.encoding.measured(checked, centre),

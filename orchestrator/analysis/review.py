@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
@@ -30,6 +31,8 @@ from warpsweep.results.reader import chosen_benchmarks, read_runs
 from warpsweep.sql import campaigns, model_versions
 from warpsweep.sql.campaigns import StoredBenchmark
 from warpsweep.sql.database import Database
+from warpsweep.sql.plan import Role
+from warpsweep.sql.results import Condition
 from warpsweep.workers.metrics import AREA, TOTAL_POWER
 
 SPEED = "ips"
@@ -77,9 +80,15 @@ class Review:
 
 
 def load(
-    connection: Connection, campaign_id: int, benchmarks: Sequence[StoredBenchmark]
+    connection: Connection,
+    campaign_id: int,
+    benchmarks: Sequence[StoredBenchmark],
+    runs: Mapping[str, pd.DataFrame] = {},
 ) -> dict[str, Benchmark]:
-    """Those of the benchmarks that have a model of SPEED. Nothing is trained."""
+    """Those of the benchmarks that have a model of SPEED. Nothing is trained.
+
+    `runs` are those that have been read already, with their power and without replicates.
+    """
     in_use = model_versions.history(connection, campaign_id, in_use=True)
     found = {}
     for benchmark in benchmarks:
@@ -87,8 +96,10 @@ def load(
         if SPEED in own:
             wanted = [SPEED, *[name for name in (TOTAL_POWER, POWER) if name in own][:1]]
             models = {name: load_surrogate(connection, own[name]) for name in wanted}
-            runs = read_runs(connection, benchmark.id, lambda name: name.startswith("power_"))
-            found[benchmark.name] = Benchmark(models, runs)
+            if (read := runs.get(benchmark.name)) is None:
+                first = [Condition("role", "!=", [Role.REPLICATE])]
+                read = read_runs(connection, benchmark.id, re.compile("power_").match, where=first)
+            found[benchmark.name] = Benchmark(models, read)
     return found
 
 
@@ -104,7 +115,7 @@ def review_steps(facts: Facts, design: Design, benchmarks: Sequence[Benchmark]) 
     assert facts.pricing
     moves = list(_moves(facts, design))
     designs = pd.DataFrame([design, *(facts.space.canonical(design | {n: v}) for n, v in moves)])
-    speeds = [each.models[SPEED].predict(designs) for each in benchmarks]
+    speeds = [each.models[SPEED].predict(designs, intervals=False) for each in benchmarks]
     can_run, is_sampled = np.all([speed[["feasible", "in_range"]] for speed in speeds], axis=0).T
     if not can_run[0]:
         return None

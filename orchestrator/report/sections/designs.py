@@ -117,7 +117,7 @@ def review_section(data: ReportData) -> Section | None:
     from warpsweep.analysis import review  # It loads the models.
 
     with data.database.read() as connection:
-        loaded = review.load(connection, data.stored.id, data.benchmarks)
+        loaded = review.load(connection, data.stored.id, data.benchmarks, data.runs)
     if not loaded or not (found := review.review_steps(facts, design, list(loaded.values()))):
         return None
     watts = f" and {words.number(found.total_power_w)} W in all" if found.total_power_w else ""
