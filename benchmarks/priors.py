@@ -6,7 +6,7 @@ Both start from data/first-priors.csv, and descend the error that few runs leave
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,20 +24,25 @@ from warpsweep.models.bottleneck.model import (
     MOST_VARIANCE,
     Bottlenecks,
     Problem,
+    prior_names,
 )
 from warpsweep.models.domain import Domain, Floats
 from warpsweep.models.encoding import Encoding
 from warpsweep.models.learners.base import Examples
+from warpsweep.models.selection import BOTTLENECK_REACH
 
 SHIPPED = Path(__file__).parents[1] / "models" / "bottleneck" / "priors.csv"
 FIRST = Path(__file__).parent / "data" / "first-priors.csv"
 SIZES, FOLDS = (12, 24), 4
 # Adam's steps and their size, and the pull back to the first priors.
-STEPS, RATE, DECAY = 70, 0.07, 0.004
+STEPS, RATE, DECAY = 90, 0.07, 0.004
 # The error is smoothed under this, and the intervals' likelihood counts for this much beside it.
-SMOOTH, HONESTY = 0.01, 0.006
+SMOOTH, HONESTY = 0.01, 0.01
+# Of Student's distribution, for that likelihood.
+DEGREES = 20
 # No program pulls harder than this.
 LONGEST_PULL = 0.25
+UNCOUNTED = "guessed|uncounted"
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,9 @@ class Program:
         counters = {name: values.to_numpy() for name, values in runs[:size].items()}
         examples = Examples(x, y, np.zeros(x.shape[1]), encoding, counters)
         return Bottlenecks.fit(examples, 0), encoding, runs
+
+    def uncounted(self) -> "Program":
+        return replace(self, runs=self.runs[[*self.domain.names, "ips"]])
 
     def pull(self, size: int, order: int) -> pd.DataFrame:
         """The test error's slope by each prior's mean and log spread, with the model linearised."""
@@ -76,7 +84,7 @@ class Program:
         weights = np.hstack([-weights, np.eye(len(errors))])
         variances = ((weights @ total) * weights).sum(axis=1)
 
-        surprise = 5 / (4 + errors**2 / variances) / variances
+        surprise = (DEGREES + 1) / (DEGREES * variances + errors**2)
         by_error = errors / np.hypot(errors, SMOOTH) + HONESTY * surprise * errors
         by_variance = HONESTY * (1 - surprise * errors**2) / variances / 2
         by_run = by_error @ weights / len(errors)
@@ -85,13 +93,13 @@ class Program:
             by_run, np.linalg.solve(residual[:size, :size], model.left)
         )
 
-        kernels = np.repeat(timing.OF_KERNELS, len(model.layout.kernels))
+        guessed = timing.Typical(*model.typical).guessed(model.misses)
         of_coefficients = pd.DataFrame(
             {
                 "mean": -by_run @ slopes / model.spreads,
                 "spread": 2 * ((by_covariance @ slopes) * slopes).sum(axis=0),
             },
-            [*timing.COEFFICIENTS, *kernels],
+            prior_names(guessed, len(model.layout.kernels)),
         )
         if model.spreads[KNEE] == timing.KNEE_SPREAD:  # The counters replaced its prior.
             of_coefficients.iloc[KNEE] = 0
@@ -109,7 +117,8 @@ class Program:
         model, encoding, runs = self.fitted(size, order)
         designs, ips = self.domain.read(runs[size:]), runs.ips[size:].to_numpy()
         predicted = model.predict(x := encoding.inputs(designs))
-        inside = np.abs(predicted - encoding.target(designs, ips)) < 1.645 * model.spread(x)
+        misses = np.abs(predicted - encoding.target(designs, ips))
+        inside = misses < BOTTLENECK_REACH * model.spread(x)
         return {
             "program": self.name,
             "runs": size,
@@ -133,6 +142,11 @@ def tune(programs: Sequence[Program]) -> pd.DataFrame:
         pulls = [
             program.pull(SIZES[(step + index) % 3 == 0], 1000 + step * len(programs) + index)
             for index, program in enumerate(programs)
+        ]
+        # Tables without counters tune only the priors that are theirs alone.
+        pulls += [
+            2 * program.uncounted().pull(SIZES[0], 1000 + step).filter(regex=UNCOUNTED, axis=0)
+            for program in programs[step % 2 :: 2]
         ]
         slope = pd.concat(pulls).groupby(level=0).sum().reindex(table.index, fill_value=0)
         slope.loc[list(timing.OF_KERNELS), "mean"] = 0

@@ -42,8 +42,6 @@ LONGEST_STEP, LEAST_GAIN = 1.5, 0.02
 KNEE = COEFFICIENTS.index("set knee")
 MOST_ROWS = 200
 BLOCK = 2048
-# A guessed amount of work adds this to the variance of its log coefficient.
-GUESS_VARIANCE = 1.0
 # A cache that is smaller than any run's may fall off a cliff: the variance over its whole range.
 CLIFF = 0.15**2
 # By cache: the size of an unseen cliff in the log time, and the halvings of the size that it spans.
@@ -168,7 +166,7 @@ class Bottlenecks(Regressor):
         counters[CACHES[L2]] = timing.dram_requests(designs, counters)
         misses = Misses.fit(designs, counters)
         typical = Typical.of(layout, designs, misses, counters)
-        work, guessed = typical.work(layout, designs, misses), typical.guessed(misses)
+        work = typical.work(layout, designs, misses)
 
         scaling = encoding.domain.scaling
         by_clock = machine.clock_exponent - (scaling.exponent if scaling else 0)
@@ -184,13 +182,13 @@ class Bottlenecks(Regressor):
         variance_prior = np.array(pooled + own).T
         grams = partial(axes.grams, groups, examples.x, work)
         problem = Problem(work, y - level, grams, variance_prior)
-        means, spreads = _coefficient_prior(others, guessed, len(layout.kernels))
+        of_coefficients = prior_names(typical.guessed(misses), len(layout.kernels))
+        means, spreads = np.array([priors.pooled(name, others) for name in of_coefficients]).T
         if knee := timing.seen_knee(designs, counters):
             means[KNEE], spreads[KNEE] = np.log(knee), timing.KNEE_SPREAD
         best = problem.solve(means, spreads)
 
-        names = np.array([*COEFFICIENTS, *(group.name for group in groups)])
-        is_told = ~np.isin(names, list(guessed))
+        names = np.array([*of_coefficients[: len(COEFFICIENTS)], *(group.name for group in groups)])
         of_groups, further = np.split(np.exp(best.log_variances), [len(groups)])
         return cls(
             layout,
@@ -204,8 +202,8 @@ class Bottlenecks(Regressor):
             further=further,
             x=examples.x,
             left=y - level - timed(best.coefficients, work)[0],
-            names=names[is_told],
-            estimates=best.estimates[: len(names)][is_told],
+            names=names,
+            estimates=best.estimates[: len(names)],
         )
 
     def predict(self, x: Floats) -> Floats:
@@ -331,10 +329,7 @@ class Bottlenecks(Regressor):
             yield rows, self.work(x[rows])
 
 
-def _coefficient_prior(
-    others: Sequence[priors.ProgramPrior], guessed: set[str], kernels: int
-) -> tuple[Floats, Floats]:
-    means, spreads = np.array([priors.pooled(name, others) for name in COEFFICIENTS]).T
-    spreads = np.sqrt(spreads**2 + GUESS_VARIANCE * np.isin(COEFFICIENTS, list(guessed)))
-    of_kernels = np.repeat([priors.shipped()[name][1] for name in timing.OF_KERNELS], kernels)
-    return np.r_[means, np.zeros(2 * kernels)], np.r_[spreads, of_kernels]
+def prior_names(guessed: set[str], kernels: int) -> list[str]:
+    """Each coefficient's prior. One that multiplies a guessed amount of work has another."""
+    named = [f"guessed {name}" if name in guessed else name for name in COEFFICIENTS]
+    return named + [name for name in timing.OF_KERNELS for _ in range(kernels)]

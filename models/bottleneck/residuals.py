@@ -121,7 +121,7 @@ def _curves(encoding: Encoding, layout: Layout, misses: Misses) -> Iterator[tupl
             continue
         if misses.by_size[cache].any():
             yield f"{role} misses", {(Axis.MISSES, cache): rises(walk=0.2)}
-        name = role if misses.counted[cache] else "uncounted cache"
+        name = role if misses.counted[cache] else f"uncounted {role}"
         yield name, {(Axis.SIZE, cache): size_rises(cache)}
     machine = encoding.domain.machine
     derived = {grid.resident for grid in machine.grids} if machine else set()
