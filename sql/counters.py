@@ -111,8 +111,12 @@ def metrics_in(connection: Connection, row: Mapping[Any, Any]) -> dict[str, floa
     """All metrics of a row that has the columns METRICS."""
     if row["layout"] is None:
         return row["metrics"] or {}
-    names = names_of(connection, row["layout"])
-    return named(names, unpack([row["counters"]], range(len(names))))
+    names, values = names_of(connection, row["layout"]), _texts(row["counters"])
+    return {name: float(value) for name, value in zip(names, values, strict=False) if value}
+
+
+def _texts(packed: bytes) -> list[str]:
+    return packed.hex().translate(_UNPACKING).split(",")
 
 
 def named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
@@ -128,7 +132,7 @@ def json_writer(connection: Connection) -> Callable[[int, bytes, bytes | None], 
         return [(f"{name}:", index_at(index, n) if index else n) for n, name in enumerate(names)]
 
     def write(layout: int, packed: bytes, index: bytes | None) -> str:
-        values = packed.hex().translate(_UNPACKING).split(",")
+        values = _texts(packed)
         if index:
             values = [v if not v or "." in v or "e" in v else v + ".0" for v in values]
         pairs = [key + values[place] for key, place in keys(layout, index) if values[place]]
@@ -171,30 +175,40 @@ def metrics_sql(dialect: str) -> str:
     # SQLite walks an array to find an item, so here each item looks up its name instead.
     return (
         "(SELECT '{' || COALESCE(group_concat(json_quote(n.name) || ':' || v.value), '') || '}'"
-        f" FROM json_each({_items(dialect, 'r.counters')}) v CROSS JOIN counter_name n"
+        f" FROM json_each({_items('r.counters')}) v CROSS JOIN counter_name n"
         " ON n.layout = r.layout AND n.position = v.key WHERE v.value <> '')"
     )
 
 
 def value_sql(dialect: str, layout: str, packed: str, name: str, place: str) -> str:
     """One counter as a number. Each argument is SQL, in which `n` is the row of its name."""
+    item = _item(_items(packed), place)
+    if dialect == "postgresql":
+        digits = f"split_part(encode({packed}, 'hex'), 'a', {place} + 1)"
+        item = f"NULLIF(translate({digits}, 'bcdf', '.-e'), '')"
     return (
-        f"(SELECT CAST({_item(dialect, _items(dialect, packed), place)} AS DOUBLE PRECISION)"
+        f"(SELECT CAST({item} AS DOUBLE PRECISION)"
         f" FROM counter_name n WHERE n.layout = {layout} AND n.name = {name})"
     )
 
 
 def object_sql(dialect: str, layout: str, packed: str, place: str) -> str:
     """All counters as one JSON object. The LIMITs keep work from being repeated for each name."""
+    if dialect == "postgresql":
+        items = f"string_to_array(translate(encode({packed}, 'hex'), 'bcdf', '.-e'), 'a')"
+        return (
+            f"(SELECT jsonb_object_agg(n.name, CAST(v.number AS jsonb)) FROM unnest({items})"
+            f" WITH ORDINALITY v(number, place) JOIN counter_name n ON v.place = {place} + 1"
+            f" WHERE n.layout = {layout} AND v.number <> '')"
+        )
     pairs = (
-        f"SELECT n.name, {_item(dialect, 'x.items', place)} AS number"
-        f" FROM (SELECT {_items(dialect, packed)} AS items LIMIT 1) x"
+        f"SELECT n.name, {_item('x.items', place)} AS number"
+        f" FROM (SELECT {_items(packed)} AS items LIMIT 1) x"
         f" CROSS JOIN counter_name n WHERE n.layout = {layout} LIMIT {2**31}"
     )
-    built = "jsonb_object_agg(name, CAST(number AS jsonb))"
-    if dialect == "sqlite":  # with a point, so that one divides by another as on PostgreSQL
-        pair = "json_quote(name) || ':' || number || iif(number GLOB '*[.e]*', '', '.0')"
-        built = f"'{{' || COALESCE(group_concat({pair}), '') || '}}'"
+    # Each has a point, so that one divides by another as on PostgreSQL.
+    pair = "json_quote(name) || ':' || number || iif(number GLOB '*[.e]*', '', '.0')"
+    built = f"'{{' || COALESCE(group_concat({pair}), '') || '}}'"
     return f"(SELECT {built} FROM ({pairs}) pairs WHERE number IS NOT NULL)"
 
 
@@ -204,17 +218,13 @@ def index_sql(dialect: str, index: str, position: str) -> str:
     return f"CAST({digits} AS INTEGER)"
 
 
-def _items(dialect: str, packed: str) -> str:
-    """An array of the values as text."""
-    if dialect == "postgresql":
-        return f"string_to_array(translate(encode({packed}, 'hex'), 'abcdf', ',.-e'), ',')"
+def _items(packed: str) -> str:
+    """For SQLite, an array of the values as text."""
     text = f"hex({packed})"
     for digit, meaning in {"F": "", "B": ".", "C": "-", "D": "e", "A": '","'}.items():
         text = f"replace({text}, '{digit}', '{meaning}')"
     return f"""'["' || {text} || '"]'"""
 
 
-def _item(dialect: str, items: str, place: str) -> str:
-    if dialect == "postgresql":
-        return f"NULLIF(({items})[{place} + 1], '')"
+def _item(items: str, place: str) -> str:
     return f"NULLIF(json_extract({items}, '$[' || {place} || ']'), '')"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, exc, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, text
 
 from warpsweep.sql.errors import WAITING, StoreInputError
 
@@ -52,13 +52,20 @@ def engine_for(url: URL, to_json: Callable[[Any], str]) -> Engine:
         "application_name": session_name(socket.gethostname(), os.getpid()),
     }
     try:
-        return create_engine(
+        engine = create_engine(
             url, json_serializer=to_json, pool_pre_ping=True, connect_args=settings
         )
     except ImportError as error:
         raise StoreInputError(
             'PostgreSQL needs a driver; in warpsweep\'s folder, run: pip install ".[postgres]"'
         ) from error
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("SET jit = off")  # compiling a view of counters takes seconds
+        connection.commit()
+
+    return engine
 
 
 def encoding_of(connection: Connection) -> str:
