@@ -67,7 +67,7 @@ SURVEY = (
     "results lab --columns all --out scratch/runs.csv",
     'query "SELECT * FROM results"',
     'query "SELECT kernel, sum(cycles) FROM kernels GROUP BY kernel"',
-    "diff lab:L1D=16 lab:L1D=32 --predict",
+    "diff lab --against L1D=32",
     "models lab",
     "train lab",
     "explain lab",
@@ -88,7 +88,7 @@ SURVEY = (
     ".results('lab')",
     ".results('lab', columns='all')",
     ".query('SELECT * FROM results')",
-    ".diff('lab:L1D=16', 'lab:L1D=32', predict=True)",
+    ".diff('lab', against='L1D=32')",
     ".models('lab')",
     ".explain('lab')",
     ".predict('lab', 'designs.csv')",
@@ -103,7 +103,7 @@ SURVEY = (
     "/findings?campaign=lab&benchmark=program0",
     "/designs?campaign=lab&benchmark=program0",
     "/what-if?campaign=lab&p.L1D=32",
-    "/compare?campaign=lab&a=lab&b=lab",
+    "/compare?campaign=lab&a=lab:L1D=16&b=lab:L1D=32",
     "/compare?campaign=lab&against=L1D=32",
     "/sql?sql=SELECT+benchmark,max(ips)+FROM+results+GROUP+BY+benchmark",
 )
@@ -182,7 +182,9 @@ class Release:
             return Cost(time.monotonic() - started, spent, process.memory_info().rss / 2**20)
 
         serve = [*self.command, "dashboard", "--port", "0", "--db", self.db]
-        with psutil.Popen(serve, cwd=self.folder, stdout=subprocess.PIPE, text=True) as process:
+        with psutil.Popen(
+            serve, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as process:
             try:
                 root, token = process.stdout.readline().strip().split("/?")
                 yield visit
@@ -260,7 +262,10 @@ def survey(releases: list[Release], options: Namespace) -> None:
                 visits = visits or [stack.enter_context(lab.dashboard()) for lab in labs]
             works = zip(visits if is_page else [lab.run for lab in labs], runs, strict=True)
             turns = [partial(work, words.format(run=run)) for work, run in works]
-            compare(words, turns, 1, ["wall s" if is_page and options.postgres else "CPU s"])
+            try:
+                compare(words, turns, 1, ["wall s" if is_page and options.postgres else "CPU s"])
+            except (SystemExit, OSError) as error:  # the other release may lack it
+                print(f"{words}: {str(error).strip().splitlines()[-1]}")
 
 
 def main(options: Namespace, folder: Path) -> None:
