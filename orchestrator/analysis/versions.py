@@ -36,7 +36,7 @@ FEWEST_TEST_ROWS = 5
 # A new model is worse if it misses the same runs by this factor and these points more, and luck
 # would do that less often than this. It is held back only beyond the larger factor.
 NOTICEABLY_WORSE, CLEARLY_WORSE, NEGLIGIBLE_PCT = 1.1, 1.25, 0.05
-LUCK = 0.005
+LUCK, SMALL_MISS_PCT = 0.005, 0.5
 # A process must repay its start, and several large fits at once could exhaust the memory.
 FITS_PER_PROCESS = 3
 MOST_PARALLEL_ROWS = 20_000
@@ -221,9 +221,11 @@ def _verdict(
         return True, None
     both = checks.loc[guessed.index]
     old, new = misses_pct(guessed, both.measured), misses_pct(both.predicted, both.measured)
-    reach = scipy.special.stdtrit(len(new) - 1, 1 - LUCK)
-    luck = reach * (new - old).std(ddof=1) / len(new) ** 0.5
-    if new.mean() <= max(NOTICEABLY_WORSE * old.mean(), old.mean() + max(luck, NEGLIGIBLE_PCT)):
+    # Large misses scatter widely, which hides a far worse model unless ratios are tested too.
+    rises = np.array([new - old, np.log((new + SMALL_MISS_PCT) / (old + SMALL_MISS_PCT))])
+    reach = scipy.special.stdtrit(len(new) - 1, 1 - LUCK) / len(new) ** 0.5
+    is_luck = (rises.mean(axis=1) <= reach * rises.std(axis=1, ddof=1)).all()
+    if is_luck or new.mean() <= max(NOTICEABLY_WORSE * old.mean(), old.mean() + NEGLIGIBLE_PCT):
         return True, None
     return request.insist or bool(new.mean() < CLEARLY_WORSE * old.mean()), (
         f"worse than version {request.former.model.version}: {new.mean():.2f}% against "

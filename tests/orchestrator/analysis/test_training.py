@@ -48,6 +48,14 @@ def test_a_worse_model_is_held_back_until_forced(shell, toy_runs):
     assert history(shell) == [(1, False), (2, False), (3, True)]
 
 
+def test_five_test_runs_are_enough_to_show_a_far_worse_model(shell, toy_runs):
+    shell.load(toy_runs(25).assign(benchmark="light", role=["train"] * 20 + ["holdout"] * 5))
+    shell("train", "toy")
+    spoilt = toy_runs(25, seed=3).assign(benchmark="light", role="train")
+    shell.load(spoilt.assign(speed=spoilt.speed * spoilt.clock.rank() ** 1.5))
+    assert "not in use: worse than version 1" in shell("train", "--all").stderr
+
+
 def test_runs_that_show_a_harder_region_do_not_make_a_model_worse(shell, toy_runs):
     runs = toy_runs(22)
     shell.load(runs[:16])
