@@ -19,7 +19,7 @@ from warpsweep.models.bottleneck.layout import Layout
 from warpsweep.models.bottleneck.misses import L2, Misses, sharers_of
 from warpsweep.models.bottleneck.residuals import Axes
 from warpsweep.models.bottleneck.timing import COEFFICIENTS, Typical, Work, linearised, timed
-from warpsweep.models.domain import CACHES, Floats, ModelInputError
+from warpsweep.models.domain import CACHES, CYCLES, Floats, ModelInputError
 from warpsweep.models.learners.base import Examples, Regressor
 
 # The variances that follow the residual's groups. Related programs do not move their priors:
@@ -51,7 +51,6 @@ DOUBTS = {0: (0.15, 1.0), L2: (0.1, 0.5)}
 @dataclass(frozen=True)
 class Solution:
     coefficients: Floats
-    spreads: Floats
     log_variances: Floats
     # The posterior mean and variance of each named coefficient and of each log variance.
     estimates: Floats
@@ -71,7 +70,7 @@ class Problem:
         """Alternates between the coefficients, in units of their prior, and the variances."""
         fixed = LEVEL + variances.short_bias(self.work.designs.fractions)
         point, logs = np.zeros(len(means)), self.variance_prior[0]
-        _, slopes, grams = self.near(means, spreads, logs)
+        grams = self.near(means, spreads, logs)[2]
         for _ in range(ROUNDS):
             precision = variances.inverse(fixed + np.tensordot(np.exp(logs), grams, 1))[0]
             point = self._descend(point, precision, means, spreads)
@@ -85,7 +84,7 @@ class Problem:
         posterior = np.linalg.inv(slopes.T @ precision @ slopes + np.eye(len(point)))
         named = np.column_stack([coefficients, np.diag(posterior) * spreads**2])
         estimates = np.vstack([named[: len(COEFFICIENTS)], np.column_stack([logs, uncertainty])])
-        return Solution(coefficients, spreads, cautious, estimates)
+        return Solution(coefficients, cautious, estimates)
 
     def near(
         self, coefficients: Floats, spreads: Floats, logs: Floats
@@ -163,6 +162,8 @@ class Bottlenecks(Regressor):
         # By role, with NaN where a row has no count.
         counters = defaultdict[str, Floats](lambda: np.full(len(examples), np.nan))
         counters |= {role: known[name] for role, name in machine.counters.items() if name in known}
+        if not (counters[CYCLES] > 0).any():  # A count says nothing without the time that it took.
+            counters.clear()
         counters[CACHES[L2]] = timing.dram_requests(designs, counters)
         misses = Misses.fit(designs, counters)
         typical = Typical.of(layout, designs, misses, counters)
@@ -197,7 +198,7 @@ class Bottlenecks(Regressor):
             typical=np.array(astuple(typical)),
             line=np.array([*slopes, slopes[0] * level]),
             coefficients=best.coefficients,
-            spreads=best.spreads,
+            spreads=spreads,
             rises=np.tensordot(of_groups, axes.covariances(groups), 1),
             further=further,
             x=examples.x,

@@ -75,8 +75,8 @@ def test_it_survives_storage(model):
     pd.testing.assert_frame_equal(loaded.predict(TEST), model.predict(TEST))
 
 
-@pytest.mark.parametrize("name", ["format-3", "format-4"])
-def test_an_earlier_format_still_predicts_what_it_did(name):
+@pytest.mark.parametrize("name", ["format-3", "format-4", "format-5"])
+def test_a_stored_format_still_predicts_what_it_did(name):
     stored = Path(__file__).parents[1] / "stored"
     expected = pd.read_csv(stored / f"{name}.csv")
     answer = load((stored / f"{name}-bottleneck.npz").read_bytes(), GPU).predict(expected)
@@ -135,6 +135,15 @@ def test_useless_counters_are_left_out(counters):
     assert error(spoilt) < 1.1 * error(without)
 
 
+def test_misses_without_cycles_are_left_out():
+    runs = simulated(12).drop(columns="cycles")
+    counted, without = (
+        fit(rows, "ips", GPU, learner="bottleneck", validate=False).mean(TEST)
+        for rows in (runs, runs.drop(columns="misses"))
+    )
+    assert (counted == without).all()
+
+
 def fitted_to(runs, **counters):
     domain = replace(GPU, machine=replace(GPU.machine, counters=GPU.machine.counters | counters))
     model = fit(runs, "ips", domain, learner="bottleneck", validate=False)
@@ -163,7 +172,7 @@ def test_l2_misses_follow_what_the_data_cache_lets_through():
 
     def missed(**roles):
         parameters = GPU.machine.parameters | {machine.CACHES[-1]: "queue"}
-        roles[machine.CACHES[-1]] = "l2_misses"
+        roles |= {machine.CACHES[-1]: "l2_misses", machine.CYCLES: "cycles"}
         gpu = replace(GPU, machine=replace(GPU.machine, parameters=parameters, counters=roles))
         model = fit(counted(simulated(24)), "ips", gpu, learner="bottleneck", validate=False)
         learner = model.model.members["bottleneck"]
