@@ -2,6 +2,7 @@
 
 `tune` writes the shipped priors. `check` leaves out a quarter of the programs at a time.
 Both start from data/first-priors.csv, and descend the error that few runs leave on the others.
+Neither refits the formula or the cliffs' priors in misses.py, which have seen every program.
 """
 
 import argparse
@@ -163,7 +164,7 @@ def tune(programs: Sequence[Program]) -> pd.DataFrame:
 
 def family(program: Program) -> str:
     """Recordings of one program at other sizes or on other GPUs are left out together."""
-    return program.name.split("/")[1][:3]
+    return program.name.split("/")[1].replace("invert", "kmeans")[:3]  # It is a kernel of kmeans.
 
 
 def main() -> None:
@@ -189,6 +190,7 @@ def main() -> None:
         ]
     if options.what == "tune":
         table.to_csv(SHIPPED)
+        print("These errors are on the programs that tuned the priors. Quote those of `check`.")
     figures = pd.DataFrame(rows).pivot_table(index="program", columns="runs")
     figures.loc["mean"] = figures.mean()
     print(figures.to_string(float_format="{:.2f}".format))
