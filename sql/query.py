@@ -147,7 +147,7 @@ def _refuse_effects(connection: Connection, statement: str) -> None:
 def _counter_named(connection: Connection, typed: str) -> str | None:
     """Look among the packed counters and the latest runs, which is quick, and then in all runs."""
     names: list[str] = []
-    for limit in (f" ORDER BY finished_at DESC LIMIT {RECENT_RUNS}", ""):
+    for limit in (f" JOIN planned_run USING (run_key) ORDER BY id DESC LIMIT {RECENT_RUNS}", ""):
         plain = f"(SELECT metrics FROM run_result{limit}) r, json_each(r.metrics) m"
         query = f"SELECT name FROM counter_name UNION SELECT key FROM {plain}"
         names = sorted(connection.exec_driver_sql(query).scalars())
