@@ -1,7 +1,7 @@
 """Runs each design of a GPGPU-Sim or Accel-Sim campaign as warpsweep does, and bare.
 
 Prints every stored figure that differs, and the ratio of their CPU times. warpsweep's includes
-staging the run and reading its log.
+staging the run and reading its log. A trace must be simulated whole, as the bare simulator does.
 
     python benchmarks/preloads.py examples/kernels/campaign.toml
 """
@@ -54,10 +54,16 @@ def bare(job, folder):
     return result, seconds
 
 
+def show(name, times):
+    ours_s, bare_s = (sum(pair[side] for pair in times) for side in (0, 1))
+    ratio = f", {ours_s / bare_s:.2f} of the bare {bare_s:.1f} CPU s" if times else ""
+    print(f"{name}: {len(times)} runs succeeded{ratio}", flush=True)
+
+
 def main(file):
-    campaign = Campaign(read_campaign(Path(file)))
+    campaign, times = Campaign(read_campaign(Path(file))), {}
     for name in campaign.benchmarks:
-        compared, ours_s, bare_s = 0, 0.0, 0.0
+        times[name] = []
         for design in itertools.islice(
             campaign.designs(name, "train"), campaign.spec.sampling.runs
         ):
@@ -73,8 +79,9 @@ def main(file):
                     f"{name} differs at {design}: {len(differing)} figures, such as {differing[:4]}"
                 )
             if stock:
-                compared, ours_s, bare_s = compared + 1, ours_s + seconds, bare_s + stock_s
-        print(f"{name}: {compared} runs, {ours_s / bare_s:.2f} of the bare {bare_s:.1f} CPU s")
+                times[name].append((seconds, stock_s))
+        show(name, times[name])
+    show("in all", [pair for own in times.values() for pair in own])
 
 
 if __name__ == "__main__":

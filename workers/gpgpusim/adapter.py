@@ -223,11 +223,12 @@ def _prepare(job: Job, directory: Path, shared_bytes: Mapping[str, int]) -> Laun
     if shared_bytes and installation.cuda:
         dynamic_shared.install(toolkit := directory / _TOOLKIT, installation.cuda, shared_bytes)
         env["CUDA_INSTALL_PATH"] = env["PTXAS_CUDA_INSTALL_PATH"] = str(toolkit)
-    # Whoever sets LD_PRELOAD chooses the allocator.
+    # Whoever sets LD_PRELOAD chooses the allocator, and with an empty one declines the shortcuts.
     own = job.env.get("LD_PRELOAD", os.environ.get("LD_PRELOAD"))
     libraries = [preload.allocator() if own is None else own]
     added = job.settings.get("liveness", {}) | _with_shuffle(job)
-    if installation.cuda:
+    env |= {preload.NO_SHORTCUTS: "1"} if own == "" else {}
+    if installation.cuda or own != "":
         with contextlib.suppress(HostError):  # Only dynamic shared memory needs the hooks.
             (directory / preload.HOOKS_NAME).write_bytes(preload.hooks())
             libraries.append(str(directory / preload.HOOKS_NAME))

@@ -1,7 +1,8 @@
 """Campaigns on the real simulators.
 
 The example kernels are taken from examples/kernels/bin, or from the folder in EXAMPLE_KERNELS.
-RODINIA_BACKPROP names Rodinia's program, and ACCELSIM_TRACE any kernelslist.g for a V100.
+RODINIA_BACKPROP names Rodinia 3.1's program, which was recorded as nvcc 12.1 builds it at -O2.
+ACCELSIM_TRACE names any kernelslist.g for a V100.
 """
 
 import csv
