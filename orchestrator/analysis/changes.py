@@ -92,6 +92,8 @@ def _changed(runs: pd.DataFrame, facts: Facts) -> pd.DataFrame | None:
     own = runs[~runs[ROLE].isin((HOLDOUT, PROPOSAL, Role.REPLICATE))][names].drop_duplicates()
     if len(names) < 2 or own.empty:
         return None
+    if not facts.space.constraints and ((grid := own.to_numpy()) != grid[0]).sum(axis=1).max() > 2:
+        return None  # Two designs cannot both be one step from a centre.
     for centre in (pd.Series(facts.baseline).reindex(names), own.mode().iloc[0]):
         counts = (own != centre).to_numpy().sum(axis=1)
         if counts.min() or (counts.max() > 1 and not facts.space.constraints):

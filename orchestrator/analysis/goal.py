@@ -53,7 +53,7 @@ class ShortRunPlan:
     whole_runs: int = 0  # Wanted by the next check.
 
 
-class Check(BaseModel, frozen=True):
+class Check(BaseModel, frozen=True, defer_build=True):
     """The mappings are by target."""
 
     runs: int  # For training, whole and short.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tabulate import TableFormat
 
+_BEYOND_LATIN_1 = re.compile(r"[^\0-\xff]")
 _ROUNDED = re.compile(r"--|~?[+-]?[\d,]+(\.\d+)?(e[+-]?\d+)?[%*]?( \[.*\])?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
@@ -74,7 +75,8 @@ def table(
         "right" if all(_is_figure(row[i]) for row in body) else "left" for i in range(len(header))
     ]
     lines = [[escape(plain(cell(v)).replace("\n", " ")) for v in row] for row in (header, *body)]
-    if style == "plain" and all(map(str.isascii, map("".join, lines))):  # tabulate is slow
+    # tabulate is slow, and needed only for letters that are not one column wide.
+    if style == "plain" and not _BEYOND_LATIN_1.search("".join(map("".join, lines))):
         columns = [list(map(str.strip, column)) for column in zip(*lines, strict=True)]
         widths = zip(sides, (max(map(len, column)) for column in columns), strict=True)
         form = "  ".join(f"%{'-' * (side == 'left')}{width}s" for side, width in widths)

@@ -163,7 +163,7 @@ def optimization_section(data: ReportData) -> Section | None:
         stored = steering.optimizations(connection, data.stored.id, MOST_ANSWERS)
     wanted = {benchmark.name for benchmark in data.benchmarks}
     parts: list[Part] = []
-    for number, answer in enumerate(loaded(list[answers.Answer], stored), start=1):
+    for number, answer in enumerate((loaded(Answer, each) for each in stored), start=1):
         is_joint = answer.question.together
         groups = [g for g, found in answer.designs.items() if found and (is_joint or g in wanted)]
         parts += _answer(answer, groups, number) if groups else ()
