@@ -1,6 +1,6 @@
 """The error that a given simulator time buys, with short runs and with power on a few runs.
 
-python benchmarks/short_runs.py blind | first-blind | long
+python benchmarks/short_runs.py blind | long
 python benchmarks/short_runs.py power [--seeds 5] [--runs 24]
 
 `blind` and `long` fit each program's model to the runs of its live campaign, and test it on random
@@ -21,8 +21,7 @@ from warpsweep.models.fitting import fit
 from warpsweep.models.metrics import mean_error_pct
 
 LIVE = {
-    "blind": [LONGER.with_name(name) for name in ("blind", "blind-rtx3070")],
-    "first-blind": [LONGER.with_name("first-blind")],
+    "blind": sorted(LONGER.parent.glob("blind*")),
     "long": [RECORDING.with_name(name) for name in ("long", "long-qv100")],
 }
 FEWEST_TESTS = 6
