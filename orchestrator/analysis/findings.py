@@ -199,7 +199,7 @@ class Finding(Ranking):
         if not short or model.target in resting_on("power_w") | resting_on(TOTAL_POWER):
             return None
         text = f"the model of {model.target} also had {short['count']} short runs"
-        text += " (with any that were cut from whole ones)"
+        text += " (a whole run's first launches count as one)"
         if (apart := short["departure_pct"]) is not None:
             text += f", which differ from whole ones by about {apart:.1f}% beyond their mean ratio"
         if short["weight"] < LEAST_SHORT_WEIGHT:

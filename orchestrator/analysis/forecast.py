@@ -254,13 +254,13 @@ def _error(benchmark: BenchmarkForecast) -> str:
     last = benchmark.checks[-1] if benchmark.checks else None
     if not last or last.error_pct is None:
         return ""
-    return f"{last.error_pct:.2f}% (at most {last.bound_pct:.2f}%)"
+    return f"{last.error_pct:.2f}% (probably under {last.bound_pct:.2f}%)"
 
 
 def _standing(benchmark: BenchmarkForecast) -> str:
     if benchmark.goal_met:
         return "met"
-    return "not met within sampling.runs" if benchmark.at_ceiling else "not met"
+    return "not met; raise sampling.runs" if benchmark.at_ceiling else "not met"
 
 
 @dataclass(frozen=True)

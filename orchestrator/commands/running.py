@@ -126,7 +126,7 @@ def _show_plan(plan: "check.Plan", file: PathLike) -> None:
         out(f"\nThe first runs of {name}:")
         out(table(["role", *runs[0].parameters], [[r.role, *r.parameters.values()] for r in runs]))
         if argv := plan.campaign.simulator.job(name, runs[0].parameters).argv:
-            out(f"\nThe first one's command: {shlex.join(argv)}")
+            out(f"\nThe first one runs: {shlex.join(argv)}")
     _show_cost(plan, file)
     out("\nThis was a dry run: nothing was run or stored.")
 

@@ -14,6 +14,7 @@ from warpsweep.models.learners.blend import BOTTLENECK
 from warpsweep.models.metrics import ErrorEstimate, misses_pct
 from warpsweep.models.sensitivity.curves import feasible_pairs
 from warpsweep.models.surrogate import Surrogate
+from warpsweep.steering.short_runs import misleads
 
 # Columns that the rows here have besides: the run that each comes from, by its place in the plan,
 # and its design as one value.
@@ -90,8 +91,8 @@ class PrequentialTest:
     ) -> ErrorEstimate | None:
         """The error of the `latest` model, of all `rows`. `fair` holds the places of tests.
 
-        With too few whole runs to tell, short runs or estimates stand in for them, and their own
-        error is added.
+        With too few whole runs to tell, short runs or estimates stand in for them unless they
+        mislead, and their own error is added.
         """
         target, known = self._target, rows[DESIGN].nunique()
         firsts = rows.sort_values(ORDER, kind="stable").drop_duplicates(DESIGN)
@@ -105,7 +106,8 @@ class PrequentialTest:
         factors, errors = {1.0: 1.0}, []
         if (tests[FRACTION] == 1).sum() < goal.FEWEST_TESTED:
             for fraction, (factor, error) in calibrations(rows, target).items():
-                if error.tested >= goal.FEWEST_WHOLE and fraction in {*tests[FRACTION]}:
+                is_sound = error.tested >= goal.FEWEST_WHOLE and not misleads(error)
+                if is_sound and fraction in {*tests[FRACTION]}:
                     factors[fraction] = factor
                     errors.append(error)
         tests = tests[tests[FRACTION].isin(factors)]

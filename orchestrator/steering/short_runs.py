@@ -56,7 +56,7 @@ def plan_short_runs(
             variant, missed = longer, None
     measured_cost = runs.cost(variant) if len(runs.by_variant.get(variant, ())) > 2 else None
     cost, error_pct = measured_cost or runs.fraction(variant), missed.error_pct if missed else None
-    if missed and _misleads(missed, found.spread_pct):
+    if missed and misleads(missed, found.spread_pct):
         reason = f"its short runs missed whole ones by {missed.error_pct:.1f}% in {found.target}"
         return ShortRunPlan(None, f"{reason} ({_describe(runs, variant)})", cost, error_pct)
     if not missed and former and len(runs.by_variant.get(variant, ())) > MOST_UNCOMPARED:
@@ -116,7 +116,7 @@ def _prefixes(launches: Sequence[Launch]) -> Iterator[Variant]:
         count += 1 if count < EVERY_LENGTH else count // 10
 
 
-def _misleads(missed: ErrorEstimate, spread_pct: float) -> bool:
+def misleads(missed: ErrorEstimate, spread_pct: float = math.inf) -> bool:
     """The fewer the pairs, the larger the miss must be."""
     limit = min(MISLEADING_PCT, max(MISLEADING_SHARE * spread_pct, 1.0))
     return missed.tested >= PILOT_RUNS and missed.error_pct > limit * (1 + 1 / (missed.tested - 1))

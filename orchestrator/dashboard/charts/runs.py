@@ -186,7 +186,7 @@ def error_curves(checks: Mapping[str, Sequence[Any]], goal_pct: float | None) ->
     for (name, every), colour in zip(checks.items(), cycle(base.SERIES)):
         if own := [check for check in every if check.error_pct is not None]:
             cells = [(check.error_pct, check.bound_pct) for check in own]
-            hover = [base.lines(name, "{:.2f}% (at most {:.2f}%)".format(*cell)) for cell in cells]
+            hover = [base.lines(name, "{:.2f}% (bound {:.2f}%)".format(*cell)) for cell in cells]
             points = {"x": [check.runs for check in own], "y": [check.error_pct for check in own]}
             style = {"line": {"color": colour}, "error_y": base.whiskers(cells) | {"color": colour}}
             key = {"name": base.text(name, 22)} if len(checks) <= MOST_NAMED_LINES else {}

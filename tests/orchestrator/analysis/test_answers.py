@@ -28,7 +28,9 @@ def test_predict_flags_and_refusals(trained, toy_runs):
     table = toy_runs(2).assign(clock=[800, 5000])
     words = ("predict", "toy", trained.saved(table), "--benchmark", "light")
     assert trained.csv(*words).in_range.tolist() == [True, False]
-    assert "1 of 2 designs lie outside the sampled range" in trained(*words).stderr
+    warnings = trained(*words).stderr
+    assert "1 of 2 designs lie outside the sampled range" in warnings
+    assert "do not reach every value asked of clock" in warnings
     assert trained.csv(*words[:3]).benchmark.tolist() == ["light", "heavy"] * 2
     for bad, message in [
         (table.assign(policy="odd"), "no run has policy = 'odd'"),

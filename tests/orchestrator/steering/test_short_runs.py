@@ -5,10 +5,14 @@ import os
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from tests.support import stand_in
+from warpsweep.models.encoding import FRACTION
 from warpsweep.simulators.recorded import RECORDINGS
+from warpsweep.steering.prequential import DESIGN, ORDER, Fitted, PrequentialTest
 
 REPLAY = """
 name = "replay"
@@ -82,6 +86,21 @@ def test_short_runs_that_mislead_are_given_up(cli):
     assert sound["short"]["error_pct"] == pytest.approx(0, abs=1e-6)
     assert misled["short"]["runs"] <= 5 < sound["short"]["runs"]
     assert misled["training_runs"] > 5
+
+
+@pytest.mark.parametrize(("scatter", "tested"), [(0.01, 9), (0.4, 3)])
+def test_short_runs_test_a_model_only_unless_they_mislead(scatter, tested):
+    designs = list("abcdefghijklmn")
+    whole = pd.DataFrame({DESIGN: designs[:8], ORDER: range(8), FRACTION: 1.0, "y": 100.0})
+    short = pd.DataFrame({DESIGN: designs, ORDER: range(14), FRACTION: 0.2})
+    rows = pd.concat([whole, short.assign(y=[50 * (1 + scatter), 50 * (1 - scatter)] * 7)])
+
+    def fit(rows):
+        return Fitted(lambda asked: np.full(len(asked), 101.0), frozenset(rows[DESIGN]))
+
+    found = PrequentialTest("y", fit).error(fit(rows), rows, range(14))
+    assert found.tested == tested
+    assert found.error_pct < 3
 
 
 def test_power_is_on_for_a_quarter_of_the_runs_and_estimated_for_the_rest(cli):
