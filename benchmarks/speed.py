@@ -4,7 +4,7 @@ python benchmarks/speed.py OTHER/bin/python                # the table of docs/r
 python benchmarks/speed.py OTHER/bin/python --survey 300   # other commands, methods and pages
 
 Each release writes its own databases with lab.py: 439 counters and 50 launches a run, which for
-the whole table is 16 GB. They take turns at each command. Short commands are repeated, and the
+the whole table needs 23 GB. They take turns at each command. Short commands are repeated, and the
 least of each figure counts. With no other release, it gives this one's figures alone.
 """
 
@@ -79,8 +79,8 @@ SURVEY = (
     "report lab --out scratch/lab.html",
     "price lab --like GTX480",
     "export lab --out copy.db",
-    "merge copy.db --db scratch/merged.db",
-    "delete lab --yes --db copy.db",
+    "merge copy.db --db {empty}",
+    "delete lab --yes --db {empty}",
     "gc --dry-run",
     ".campaigns()",
     ".status('lab')",
@@ -141,17 +141,25 @@ class Release:
             time.sleep(0.3)
             return replace(cost, cpu_s=cost.cpu_s + sum(postmaster.cpu_times()[2:4]) - before)
 
+    def location(self, db: str) -> str:
+        return re.sub(r"[^/]*$", db, self.server, count=1) if self.server else f"{db}.db"
+
+    def emptied(self, db: str) -> str:
+        if self.server:
+            with psycopg.connect(self.server, autocommit=True) as connection:
+                connection.execute(f"DROP DATABASE IF EXISTS {db}")
+                connection.execute(f"CREATE DATABASE {db}")
+        else:
+            for path in self.folder.glob(f"{db}.db*"):
+                path.unlink()
+        return self.location(db)
+
     def with_lab(self, runs: int, benchmarks: int, *, trained: bool) -> "Release":
         db = f"{self.folder.name}_{runs}_{benchmarks}"
         done = self.folder / f"{db}.{'served' if self.server else 'written'}"
-        lab = replace(
-            self, db=re.sub(r"[^/]*$", db, self.server, count=1) if self.server else f"{db}.db"
-        )
+        lab = replace(self, db=self.location(db))
         if not done.exists():
-            if self.server:
-                with psycopg.connect(self.server, autocommit=True) as connection:
-                    connection.execute(f"CREATE DATABASE {db}")
-            words = [lab.db, str(runs), "--benchmarks", str(benchmarks)]
+            words = [self.emptied(db), str(runs), "--benchmarks", str(benchmarks)]
             measure([self.python, "-P", str(LAB), *words], self.folder)
             for words in PREPARATION if trained else ():
                 lab.run(words)
@@ -255,13 +263,16 @@ def table(releases: list[Release], options: Namespace) -> None:
 
 def survey(releases: list[Release], options: Namespace) -> None:
     labs = [release.with_lab(options.survey, 3, trained=True) for release in releases]
-    runs, visits = [lab.first_run() for lab in labs], []
+    names = [
+        {"run": lab.first_run(), "empty": lab.emptied(f"{lab.folder.name}_merged")} for lab in labs
+    ]
+    visits = []
     with ExitStack() as stack:
         for words in (w for w in SURVEY if w.startswith(tuple(options.only or [""]))):
             if is_page := words.startswith("/"):
                 visits = visits or [stack.enter_context(lab.dashboard()) for lab in labs]
-            works = zip(visits if is_page else [lab.run for lab in labs], runs, strict=True)
-            turns = [partial(work, words.format(run=run)) for work, run in works]
+            works = zip(visits if is_page else [lab.run for lab in labs], names, strict=True)
+            turns = [partial(work, words.format(**own)) for work, own in works]
             try:
                 compare(words, turns, 1, ["wall s" if is_page and options.postgres else "CPU s"])
             except (SystemExit, OSError) as error:  # the other release may lack it
@@ -288,7 +299,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--postgres",
         metavar="URL",
-        help="of an idle server on this machine, where databases are made; its CPU time counts",
+        help="of an idle local server, whose CPU time counts; it replaces this_* and other_* there",
     )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse the databases")
     arguments = parser.parse_args()
