@@ -101,9 +101,8 @@ def size_rises(cache: int, trend: float = 1.0, walk: float = 1.0) -> Floats:
 
 def _others(designs: Designs) -> Floats:
     """The occupancy's ramps, the cores, and the data cache, whose misses go on to L2."""
-    return np.column_stack(
-        [ramps(designs.occupancy), np.log(designs.cores), designs.smallness[0] ** 2]
-    )
+    columns = ramps(designs.occupancy), np.log(designs.cores), designs.smallness[0] ** 2
+    return np.column_stack(columns)
 
 
 def sharers_of(designs: Designs, cache: int) -> Floats:
@@ -128,9 +127,8 @@ def _supply(data_misses: Floats, accesses: Floats, fewest: float) -> Floats:
     The slope and intercept of the share of L2's cliff that they expose; the sectors that each
     brings, against the fewest; and the program's data in KB, each sector of which misses once.
     """
-    slope, rest = SECTORS_PER_LINE * np.array(
-        traffic_line(data_misses, accesses / SECTORS_PER_LINE)
-    )
+    in_lines = traffic_line(data_misses, accesses / SECTORS_PER_LINE)
+    slope, rest = SECTORS_PER_LINE * np.array(in_lines)
     room = np.nanmax(np.r_[accesses, 0]) - fewest
     line = (slope / room, (rest - fewest) / room) if room > 0 else (0, 1)
     return np.array([*line, slope / fewest, fewest / SECTORS_PER_KB])

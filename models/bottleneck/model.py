@@ -139,10 +139,8 @@ class Bottlenecks(Regressor):
 
     def __post_init__(self) -> None:
         """What earlier formats lack is zero, which makes the model what it was."""
-        factors = len(residuals.FACTORS[""]) - self.rises.shape[1]
-        object.__setattr__(
-            self, "rises", np.pad(self.rises, [(0, 0), (0, factors), (0, 0), (0, 0)])
-        )
+        factors = 0, len(residuals.FACTORS[""]) - self.rises.shape[1]
+        object.__setattr__(self, "rises", np.pad(self.rises, [(0, 0), factors, (0, 0), (0, 0)]))
         named = len(self.coefficients) - 2 * len(self.layout.kernels)
         for name, zero in (("coefficients", -np.inf), ("spreads", 0.0)):
             lacking = [zero] * (len(COEFFICIENTS) - named)
