@@ -119,10 +119,6 @@ def _texts(packed: bytes) -> list[str]:
     return packed.hex().translate(_UNPACKING).split(",")
 
 
-def named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
-    return {n: value for n, value in zip(names, values, strict=True) if not math.isnan(value)}
-
-
 def json_writer(connection: Connection) -> Callable[[int, bytes, bytes | None], str]:
     """Gives what `metrics_sql` does, or with a block's places `object_sql`, many times as fast."""
 

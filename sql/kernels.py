@@ -6,6 +6,7 @@ place in those bytes, so `places` gives that of each name in the block's layout.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any
@@ -106,7 +107,8 @@ def _unpacked(
     entries = json.loads(block.launches)
     for number, (kernel, start, length, *_) in enumerate(entries, block.first_launch):
         values = counters.unpack([block.counters[start : start + length]], list(places.values()))
-        yield {"launch": number, "name": block.names[kernel]} | counters.named(places, values)
+        known = {n: value for n, value in zip(places, values, strict=True) if not math.isnan(value)}
+        yield {"launch": number, "name": block.names[kernel]} | known
 
 
 def replace(connection: Connection, run_key: str, reread: Sequence[Launch]) -> None:

@@ -180,12 +180,11 @@ class Bottlenecks(Regressor):
         own = [priors.shipped()[f"variance of {name}"] for name in FURTHER]
         variance_prior = np.array(pooled + own).T
         grams = partial(axes.grams, groups, examples.x, work)
-        problem = Problem(work, y - level, grams, variance_prior)
         of_coefficients = prior_names(typical.guessed(misses), len(layout.kernels))
         means, spreads = np.array([priors.pooled(name, others) for name in of_coefficients]).T
         if knee := timing.seen_knee(designs, counters):
             means[KNEE], spreads[KNEE] = np.log(knee), timing.KNEE_SPREAD
-        best = problem.solve(means, spreads)
+        best = Problem(work, y - level, grams, variance_prior).solve(means, spreads)
 
         names = np.array([*of_coefficients[: len(COEFFICIENTS)], *(group.name for group in groups)])
         of_groups, further = np.split(np.exp(best.log_variances), [len(groups)])

@@ -228,12 +228,10 @@ def _prepare(job: Job, directory: Path, shared_bytes: Mapping[str, int]) -> Laun
     libraries = [preload.allocator() if own is None else own]
     added = job.settings.get("liveness", {}) | _with_shuffle(job)
     env |= {preload.NO_SHORTCUTS: "1"} if own == "" else {}
-    if installation.cuda or own != "":
-        with contextlib.suppress(HostError):  # Only dynamic shared memory needs the hooks.
-            (directory / preload.HOOKS_NAME).write_bytes(preload.hooks())
-            libraries.append(str(directory / preload.HOOKS_NAME))
-    if any(libraries):
-        env["LD_PRELOAD"] = ":".join(filter(None, libraries))
+    with contextlib.suppress(HostError):  # Only dynamic shared memory needs the hooks.
+        (hooks := directory / preload.HOOKS_NAME).write_bytes(preload.hooks())
+        libraries += filter(preload.loads, [str(hooks)])
+    env |= {"LD_PRELOAD": ":".join(filter(None, libraries))} if any(libraries) else {}
     with (directory / CONFIG_NAME).open("a") as config:
         config.writelines(f"{option} {text}\n" for option, text in added.items())
     # Without line buffering, an abort takes its reason with it.

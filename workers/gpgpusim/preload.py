@@ -13,6 +13,7 @@ from warpsweep.workers.text import cause_in
 
 HOOKS_NAME = ".warpsweep-hooks.so"
 NO_SHORTCUTS = "WARPSWEEP_NO_SHORTCUTS"
+_FLAGS = ("-O", "-std=gnu11", "-shared", "-fPIC")
 
 _HOOKS = r"""
 #define _GNU_SOURCE
@@ -41,7 +42,7 @@ typedef struct { unsigned x, y, z; } dim3;
 REPORT(__cudaPushCallConfiguration)
 REPORT(cudaConfigureCall)
 
-#if defined __x86_64__  // The shortcuts rely on its layouts, and on one commit's code.
+#if defined __x86_64__ && (__GNUC__ > 4 || __clang__)  // The shortcuts rely on its layouts.
 // People edit the simulator and swap its builds, so the loaded one must say that it is unedited.
 static _Bool is_stock(void) {
     static _Atomic int answer = -1;
@@ -101,10 +102,16 @@ list *ALLOCATE_READS(list *reads, arbiter *self) {
 """
 
 
+def loads(library: str) -> bool:
+    """The loader's complaint would land in ptxas's output, which the simulator then rejects."""
+    tried = subprocess.run(["env", f"LD_PRELOAD={library}", "true"], capture_output=True)
+    return not (tried.returncode or tried.stderr)
+
+
 @functools.cache
 def allocator() -> str | None:
     """The simulator allocates memory for every instruction, which mimalloc does faster."""
-    return ctypes.util.find_library("mimalloc")
+    return name if (name := ctypes.util.find_library("mimalloc")) and loads(name) else None
 
 
 @functools.cache
@@ -113,11 +120,10 @@ def hooks() -> bytes:
     if not (compiler := shutil.which("cc") or shutil.which("gcc")):
         raise HostError("this host has none")
     texts = [f'-DTEXT="{DYNAMIC_SHARED_TEXT}"', f'-DNO_SHORTCUTS="{NO_SHORTCUTS}"']
-    flags = ["-O", "-shared", "-fPIC", *texts]
     try:
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, HOOKS_NAME)
-            words = [compiler, *flags, "-xc", "-", "-ldl", "-o", str(library)]
+            words = [compiler, *_FLAGS, *texts, "-xc", "-", "-ldl", "-o", str(library)]
             done = subprocess.run(words, input=_HOOKS.encode(), capture_output=True, timeout=60)
             if done.returncode:
                 raise OSError(cause_in(done.stderr.decode(errors="replace")))

@@ -210,10 +210,10 @@ def test_a_compiler_that_is_missing_or_fails_is_named_and_tried_again(tmp_path, 
 def test_the_allocator_is_used_unasked_and_is_in_no_name(plan, tmp_path, monkeypatch):
     monkeypatch.setattr(preload, "allocator", lambda: "libm.so.6")
     job = plan("ccta = [8]").sample_job("k")
-    assert "LD_PRELOAD=libm.so.6" in execute(job, tmp_path).command
-    assert (
-        "libm.so" not in execute(replace(job, env=job.env | {"LD_PRELOAD": ""}), tmp_path).command
-    )
+    usual = execute(job, tmp_path).command
+    assert ("LD_PRELOAD=libm.so.6" in usual, preload.NO_SHORTCUTS in usual) == (True, False)
+    declined = execute(replace(job, env=job.env | {"LD_PRELOAD": ""}), tmp_path).command
+    assert ("libm.so" in declined, preload.NO_SHORTCUTS in declined) == (False, True)
     keys = [
         plan("ccta = [8]", simulator=f"env = {{ {env} }}").key("k", {"ccta": 8})
         for env in ("", 'LD_PRELOAD = "libmimalloc.so.2"', 'LD_PRELOAD = "libmine.so"')
@@ -221,6 +221,15 @@ def test_the_allocator_is_used_unasked_and_is_in_no_name(plan, tmp_path, monkeyp
     assert keys[0] == keys[1] != keys[2]
     monkeypatch.setattr(simulator, "allocator", lambda: None)
     assert "install libmimalloc" in plan("ccta = [8]").simulator.advice()[0]
+
+
+def test_a_library_that_cannot_be_loaded_is_left_out(plan, tmp_path, monkeypatch):
+    job = plan("ccta = [8]").sample_job("k")
+    assert preload.HOOKS_NAME in execute(job, tmp_path).command
+    monkeypatch.setattr(preload, "hooks", lambda: b"built for another machine")
+    assert preload.HOOKS_NAME not in execute(job, tmp_path).command
+    monkeypatch.setattr("ctypes.util.find_library", lambda name: "libabsent.so.2")
+    assert preload.allocator.__wrapped__() is None
 
 
 def test_the_simple_dram_model_leaves_the_channels_counters_empty(tmp_path):
