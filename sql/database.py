@@ -36,7 +36,7 @@ FROZEN_LIMIT_S = 60
 _UPGRADE_LOCK = 0x77617270
 _PROGRESS = 15  # the level of what is being done, which is no note on the answer
 _READING_COPY = (
-    "%s is from an earlier warpsweep, so a copy of it is read. "
+    "%s is from an earlier warpsweep, so a copy of it is read until something is written. "
     "`warpsweep init --tables`, or any command that writes, upgrades it for good"
 )
 
@@ -227,7 +227,7 @@ class Database:
                 logger.log(_PROGRESS, _READING_COPY, self)
             self.engine.dispose()
             if copy and sqlite.reuses(copy):
-                self._use_copy(copy) if create else self._use(sqlite.reading_engine(copy))
+                self._use_copy(copy)  # Another command may replace the kept one meanwhile.
                 self.awaits_upgrade, self._kept_copy = not is_kept, copy
                 return
             self._use_copy(self.path)

@@ -18,6 +18,7 @@ from warpsweep import InputError, Study
 from warpsweep.dashboard.site import Site
 from warpsweep.results.campaign import this_process
 from warpsweep.sql import schema
+from warpsweep.sql.database import Database
 from warpsweep.sql.schema import REVISION
 from warpsweep.steering.launch import create_tables
 
@@ -159,6 +160,19 @@ def test_a_file_is_converted_once_until_it_changes(tmp_path, monkeypatch):
     assert not list(copies.iterdir())
     with site.open() as database, database.read() as connection:
         assert connection.exec_driver_sql("SELECT name FROM campaign").scalar() == "three"
+
+
+def test_a_reader_outlives_the_converted_copy(tmp_path, monkeypatch):
+    install(RELEASED / "0002.db.gz", path := str(tmp_path / "old.db"), tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("warpsweep.sql.sqlite.SETTLED_S", 0)
+    Study(path).status("kept")
+    with Database(path) as database:
+        (copy,) = (tmp_path / "warpsweep/converted").iterdir()
+        copy.unlink()
+        database.engine.dispose()
+        with database.read() as connection:
+            assert connection.exec_driver_sql("SELECT name FROM campaign").scalar() == "kept"
 
 
 def test_a_file_is_read_where_no_copy_can_be_kept(tmp_path, monkeypatch):
