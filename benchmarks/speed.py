@@ -291,7 +291,7 @@ def main(options: Namespace, folder: Path) -> None:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("other", nargs="?", help="the Python of the release to compare with")
-    parser.add_argument("--only", nargs="+", help="rows of the table, or how the survey's start")
+    parser.add_argument("--only", nargs="+", help=f"of {', '.join(TABLE)}; or a survey row's start")
     parser.add_argument("--most-runs", type=int, default=100_000, help="for a quicker table")
     parser.add_argument("--survey", type=int, metavar="RUNS", help="time the rest, on so many runs")
     parser.add_argument("--log", type=Path, default=SAMPLE, help="of two launches or more")
