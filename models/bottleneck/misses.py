@@ -136,7 +136,8 @@ def _supply(data_misses: Floats, accesses: Floats, fewest: float) -> Floats:
 
 def _features(designs: Designs, cache: int) -> Floats:
     by_size = ramps(designs.smallness[cache])[..., None] * hats(designs.occupancy)[:, None]
-    return np.c_[np.ones(len(by_size)), _others(designs), by_size.reshape(len(by_size), -1)]
+    count = len(by_size)
+    return np.column_stack([np.ones(count), _others(designs), by_size.reshape(count, -1)])
 
 
 def _weight_prior(cache: int, sizes: Floats) -> Floats:

@@ -97,9 +97,8 @@ class PrequentialTest:
         target, known = self._target, rows[DESIGN].nunique()
         firsts = rows.sort_values(ORDER, kind="stable").drop_duplicates(DESIGN)
         fullest = rows.sort_values(FRACTION).drop_duplicates(DESIGN, keep="last")
-        order = list(firsts[DESIGN])
         is_test = firsts[ORDER].isin(fair)
-        self._predict(rows, fullest.set_index(DESIGN), order, is_test.tolist())
+        self._predict(rows, fullest.set_index(DESIGN), list(firsts[DESIGN]), is_test.tolist())
         self._model = latest
         recent = {d: p for d, p in self._predicted.items() if p[1] >= RECENT_SHARE * known}
         tests = fullest[fullest[DESIGN].isin(recent)]

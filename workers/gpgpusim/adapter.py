@@ -230,7 +230,7 @@ def _prepare(job: Job, directory: Path, shared_bytes: Mapping[str, int]) -> Laun
     env |= {preload.NO_SHORTCUTS: "1"} if own == "" else {}
     with contextlib.suppress(HostError):  # Only dynamic shared memory needs the hooks.
         (hooks := directory / preload.HOOKS_NAME).write_bytes(preload.hooks())
-        libraries += filter(preload.loads, [str(hooks)])
+        libraries.append(str(hooks) if preload.loads(str(hooks)) else None)
     env |= {"LD_PRELOAD": ":".join(filter(None, libraries))} if any(libraries) else {}
     with (directory / CONFIG_NAME).open("a") as config:
         config.writelines(f"{option} {text}\n" for option, text in added.items())
