@@ -167,7 +167,8 @@ def _with_warnings(predictor: Predictor, designs: pd.DataFrame) -> pd.DataFrame:
     has_failed, is_risky = predictor.failures(designs)
     risks = {"failed when they were run": has_failed, "lie where most runs fail": is_risky}
     notes = [f"{n.sum()} of {len(designs)} designs {risk}" for risk, n in risks.items() if n.any()]
-    if beyond := dict(predictor.surrogate.unsampled(predictor.surrogate.domain.read(designs))):
+    outside = predictor.surrogate.domain.read(designs[~answer["in_range"].astype(bool)])
+    if beyond := dict(predictor.surrogate.unsampled(outside)):
         notes.append(f"its runs do not reach every value asked of {', '.join(beyond)}")
     doubts = finding.confounding, finding.short_runs_note(only_if_misleading=True)
     for note in filter(None, [*notes, *doubts]):

@@ -116,7 +116,7 @@ def allocator() -> str | None:
 
 @functools.cache
 def hooks() -> bytes:
-    """It is kept in memory alone, where nobody else can change it. A failure is not kept."""
+    """The library, kept in memory alone, where nobody else can change it. A failure is not kept."""
     if not (compiler := shutil.which("cc") or shutil.which("gcc")):
         raise HostError("this host has none")
     texts = [f'-DTEXT="{DYNAMIC_SHARED_TEXT}"', f'-DNO_SHORTCUTS="{NO_SHORTCUTS}"']

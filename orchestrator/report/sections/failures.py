@@ -85,11 +85,10 @@ def section(data: ReportData) -> Section | None:
 
 def _failed(data: ReportData) -> pd.DataFrame:
     states, marks = (RunState.FAILED, RunState.SKIPPED), (CAUSE, REASON)
-    benchmarks = data.benchmarks if data.progress.failed else ()
     with data.database.read() as connection:
         parts = {
             benchmark.name: read_runs(connection, benchmark.id, (), states=states, marks=marks)
-            for benchmark in benchmarks
+            for benchmark in data.benchmarks
         }
     parts = {name: runs for name, runs in parts.items() if len(runs)}
     if not parts:
