@@ -1,12 +1,13 @@
 """Tunes the bottleneck learner's priors, and measures them on programs that they have not seen.
 
-`tune` writes the shipped priors. `check` leaves out a quarter of the programs at a time.
+`tune` writes the shipped priors. `check` leaves out one program at a time, in two CPU hours.
 Both start from data/first-priors.csv, and descend the error that few runs leave on the others.
 Neither refits the formula or the cliffs' priors in misses.py, which have seen every program.
 """
 
 import argparse
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,7 @@ from warpsweep.models.selection import BOTTLENECK_REACH
 
 SHIPPED = Path(__file__).parents[1] / "models" / "bottleneck" / "priors.csv"
 FIRST = Path(__file__).parent / "data" / "first-priors.csv"
-SIZES, FOLDS = (12, 24), 4
+SIZES = (12, 24)
 # Adam's steps and their size, and the pull back to the first priors.
 STEPS, RATE, DECAY = 90, 0.07, 0.004
 # The error is smoothed under this, and the intervals' likelihood counts for this much beside it.
@@ -167,31 +168,45 @@ def family(program: Program) -> str:
     return program.name.split("/")[1].replace("invert", "kmeans")[:3]  # It is a kernel of kmeans.
 
 
+def development_set() -> list[Program]:
+    return [
+        Program(f"{recording.name}/{name}", runs, declared_domain(name, "ips", True, recording))
+        for recording in DEVELOPMENT
+        for name, runs in successful_runs(recording).items()
+    ]
+
+
+def scores(programs: Sequence[Program], orders: int) -> pd.DataFrame:
+    return pd.DataFrame(
+        program.scores(size, order)
+        for program in programs
+        for size in SIZES
+        for order in range(orders)
+    )
+
+
+def unseen_scores(orders: int, left_out: str) -> pd.DataFrame:
+    programs = development_set()  # A domain cannot be sent to another process.
+    with one_thread():
+        tune([program for program in programs if family(program) != left_out])
+        return scores([program for program in programs if family(program) == left_out], orders)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["tune", "check"])
     parser.add_argument("--orders", type=int, default=6)
     options = parser.parse_args()
-    programs = [
-        Program(f"{recording.name}/{name}", runs, declared_domain(name, "ips", True, recording))
-        for recording in DEVELOPMENT
-        for name, runs in successful_runs(recording).items()
-    ]
-    families, rows = sorted(set(map(family, programs))), []
-    for fold in range(FOLDS if options.what == "check" else 1):
-        left_out = families[fold::FOLDS] if options.what == "check" else []
-        table = tune([program for program in programs if family(program) not in left_out])
-        rows += [
-            program.scores(size, order)
-            for program in programs
-            if family(program) in (left_out or families)
-            for size in SIZES
-            for order in range(options.orders)
-        ]
+    programs = development_set()
     if options.what == "tune":
-        table.to_csv(SHIPPED)
+        tune(programs).to_csv(SHIPPED)
+        rows = scores(programs, options.orders)
         print("These errors are on the programs that tuned the priors. Quote those of `check`.")
-    figures = pd.DataFrame(rows).pivot_table(index="program", columns="runs")
+    else:
+        families = sorted(set(map(family, programs)))
+        with ProcessPoolExecutor() as pool:
+            rows = pd.concat(pool.map(partial(unseen_scores, options.orders), families))
+    figures = rows.pivot_table(index="program", columns="runs")
     figures.loc["mean"] = figures.mean()
     print(figures.to_string(float_format="{:.2f}".format))
 
